@@ -1,0 +1,3 @@
+//! What the proxy and the controller share.
+
+pub mod live;
