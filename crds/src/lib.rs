@@ -1,3 +1,5 @@
 //! What the proxy and the controller share.
 
 pub mod live;
+pub mod ops;
+pub mod signers;

@@ -56,6 +56,8 @@ pub struct BoxApi {
     pub allowed_signers: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet_readers: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ops: Option<Vec<crate::ops::OpSpec>>,
 }
 
 impl LiveSettings {
