@@ -26,6 +26,7 @@
 //! | be a guest or any other peer; take one down and bring it back | [`Server`] |
 //! | run `boxgate`, one replica or several; read its log; signal it | [`Launch`], [`Program`], [`Proxy`] |
 //! | speak HTTP/1.1, WebSocket or CONNECT | [`Request`], [`Reply`], [`Jar`] |
+//! | try one thing as HTTP, WebSocket and CONNECT at once | [`Proxy::every_kind`] |
 //! | speak bytes | [`Raw`] |
 //! | wait | [`eventually`], [`patiently`], [`still_pending`] |
 //!
@@ -34,6 +35,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each test module uses a part")]
 
+mod access;
 mod boxes;
 mod calls;
 mod client;
@@ -45,6 +47,7 @@ mod stack;
 
 use std::time::Duration;
 
+pub use access::Replies;
 pub use boxes::{Preview, TestBox};
 pub use calls::{Answer, Call, Calls, Hold, Seen};
 pub use client::{Connection, Reply, Request, WebSocket, assert_echoes};
@@ -58,6 +61,8 @@ pub use stack::{API_KEY, DOMAIN, PROXY_KEY, Stack, USER, USER_TOKEN};
 pub const SESSION_COOKIE: &str = "__Host-boxlite-tunnel-session";
 pub const TOKEN_HEADER: &str = "x-boxlite-access-token";
 pub const BEARER_HEADER: &str = "x-boxlite-authorization";
+/// The `code` of every refusal that concerns a tunnel or a credential.
+pub const DENIED: &str = "TUNNEL_ACCESS_DENIED";
 
 /// Long, because it only bounds a failing test on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(40);
