@@ -2,4 +2,6 @@
 
 pub mod live;
 pub mod ops;
+#[cfg(feature = "kube")]
+pub mod resource;
 pub mod signers;
