@@ -1,0 +1,4 @@
+mod faults;
+mod install;
+mod resource;
+mod rollout;
