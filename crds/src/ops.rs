@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const MAX_NAME: usize = 64;
+
 /// The name and backend verb of each built-in op.
 pub const BUILT_IN: [(&str, &str); 4] = [
     ("health.check", "fleet"),
@@ -73,7 +75,7 @@ impl ArgSpec {
     fn validate(&self) -> Result<(), &'static str> {
         let has_bounds = self.min.or(self.max).or(self.default).is_some();
         let range = self.range();
-        if !is_word(&self.name, "_-") {
+        if !is_word(&self.name, "_-", MAX_NAME) {
             Err("the name must be letters, digits, _ and -")
         } else if "agent".starts_with(&self.name) {
             // Option parsers such as Python's accept any prefix of `--agent`.
@@ -94,7 +96,7 @@ impl ArgSpec {
 
 impl OpSpec {
     fn validate(&self) -> Result<(), String> {
-        if !is_word(&self.name, "._-") || !is_word(&self.verb, "_-") {
+        if !is_word(&self.name, "._-", MAX_NAME) || !is_word(&self.verb, "_-", MAX_NAME) {
             return Err("name and verb must be letters, digits, _ and - (and . in a name)".into());
         }
         // Some built-in answers are narrowed here, not by the backend: an alias would skip that.
@@ -134,10 +136,10 @@ pub fn validate(ops: &[OpSpec]) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether `text` is 1 to 64 letters, digits and `punctuation`, and starts with a letter or digit.
-pub fn is_word(text: &str, punctuation: &str) -> bool {
+/// Whether `text` is made of letters, digits and `punctuation`, and starts with a letter or digit.
+pub fn is_word(text: &str, punctuation: &str, max_len: usize) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || punctuation.contains(c);
-    text.len() <= 64
+    text.len() <= max_len
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(allowed)
 }

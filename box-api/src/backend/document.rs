@@ -1,0 +1,101 @@
+//! A whole-fleet JSON answer, from which one agent's slice can be cut.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::not_json;
+
+/// Where an answer keeps its rows, and which field of a row names its agent.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    rows: &'static str,
+    owner: &'static str,
+}
+
+pub(super) const FLEET: Shape = Shape {
+    rows: "fleet",
+    owner: "node",
+};
+pub(super) const UNREAD: Shape = Shape {
+    rows: "nodes",
+    owner: "node",
+};
+pub(super) const THREADS: Shape = Shape {
+    rows: "threads",
+    owner: "agent",
+};
+
+/// Values are kept as text, so large numbers and the order of a row's fields survive.
+pub(super) struct Document {
+    shape: Shape,
+    fields: BTreeMap<String, Field>,
+}
+
+enum Field {
+    List(Vec<Row>),
+    Other(Box<RawValue>),
+}
+
+struct Row {
+    owner: Option<String>,
+    json: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum SlicedField<'a> {
+    List(Vec<&'a RawValue>),
+    Other(&'a RawValue),
+}
+
+impl Document {
+    pub fn parse(json: &[u8], shape: Shape) -> Result<Self, String> {
+        let row = |json: Box<RawValue>| {
+            let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json.get());
+            let owner = fields.ok().and_then(|f| name_in(f.get(shape.owner)?));
+            Row { owner, json }
+        };
+        let field = |json: Box<RawValue>| match serde_json::from_str::<Vec<_>>(json.get()) {
+            Ok(rows) => Field::List(rows.into_iter().map(row).collect()),
+            Err(_) => Field::Other(json),
+        };
+        let fields: BTreeMap<String, Box<RawValue>> =
+            serde_json::from_slice(json).map_err(|error| not_json(&error))?;
+        let fields = fields.into_iter().map(|(k, v)| (k, field(v))).collect();
+        Ok(Self { shape, fields })
+    }
+
+    /// Keeps only the agent's rows. Other lists lose the rows of other agents too, since a
+    /// backend may repeat its rows under an older name.
+    pub fn slice(&self, agent: &str) -> Result<Bytes, String> {
+        let main = self.shape.rows;
+        if !matches!(self.fields.get(main), Some(Field::List(_))) {
+            return Err(format!("no \"{main}\" list to take the agent's rows from"));
+        }
+        let mut sliced = BTreeMap::new();
+        for (name, field) in &self.fields {
+            let is_kept = |row: &&Row| row.owner.as_ref().map_or(name != main, |o| o == agent);
+            let field = match field {
+                Field::Other(json) => SlicedField::Other(json),
+                Field::List(rows) => {
+                    SlicedField::List(rows.iter().filter(is_kept).map(|r| &*r.json).collect())
+                }
+            };
+            sliced.insert(name, field);
+        }
+        let json = serde_json::to_vec(&sliced).map_err(|error| error.to_string())?;
+        Ok(json.into())
+    }
+}
+
+/// The agent that a JSON value names. One called `646` is easily written as a number.
+pub(super) fn name_in(value: &RawValue) -> Option<String> {
+    let text = value.get();
+    if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(text.into());
+    }
+    serde_json::from_str(text).ok()
+}
