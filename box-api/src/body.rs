@@ -6,11 +6,11 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::Error;
+use crate::pairs::Pairs;
 
 /// The body is read before its sender is known, so both limits are tight.
 const MAX_SIZE: usize = 64 * 1024;
@@ -29,8 +29,7 @@ pub(crate) async fn read(body: Body) -> Result<Bytes, Error> {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Call {
     pub op: String,
-    #[serde(default, deserialize_with = "pairs")]
-    pub args: Vec<(String, Value)>,
+    pub args: Option<Pairs<String, Value>>,
 }
 
 impl Call {
@@ -48,27 +47,4 @@ impl Call {
         }
         serde_json::from_slice(body).map_err(|error| refuse(&error))
     }
-}
-
-/// A map would hide a repeated key, which must be refused as it is in a query.
-fn pairs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Value)>, D::Error> {
-    struct Pairs;
-
-    impl<'de> Visitor<'de> for Pairs {
-        type Value = Vec<(String, Value)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("args to be an object")
-        }
-
-        fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(Vec::new())
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
-        }
-    }
-
-    deserializer.deserialize_any(Pairs)
 }

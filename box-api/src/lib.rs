@@ -7,16 +7,17 @@ mod audit;
 mod auth;
 mod backend;
 mod body;
-pub mod client;
 mod error;
 mod live;
 mod nonces;
 mod ops;
+mod pairs;
 mod queue;
 mod routes;
 mod scope;
 mod service;
 mod settings;
+mod throwaway;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use http::{Request, Response};
 use routes::Route;
 use service::Service;
 pub use settings::Settings;
+pub use throwaway::ThrowawayKey;
 
 /// The running service. It is off, and touches neither Redis nor the disk, until it has signers.
 #[derive(Clone)]

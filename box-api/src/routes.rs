@@ -137,8 +137,9 @@ impl<'a> Exchange<'a> {
             let reason = "/exec takes no query; put arguments in args";
             return Err(Error::BadRequest(reason.into()));
         }
-        let call = Call::parse(&body)?;
-        let arguments = Arguments::from_json(self.rules.ops.named(&call.op)?, call.args)?;
+        let Call { op, args } = Call::parse(&body)?;
+        let args = args.into_iter().flat_map(|pairs| pairs.0);
+        let arguments = Arguments::from_json(self.rules.ops.named(&op)?, args)?;
         self.look_up(&caller, arguments, backend).await
     }
 
@@ -184,8 +185,9 @@ impl<'a> Exchange<'a> {
 
 fn refusal(error: &Error) -> Response<Body> {
     let (status, code) = error.status_and_code();
-    let body = json!({"ok": false, "code": code, "error": error.to_string()});
-    let mut response = response(JSON, body.to_string());
+    let text = json!(error.to_string());
+    let body = format!(r#"{{"ok":false,"code":"{code}","error":{text}}}"#);
+    let mut response = response(JSON, body);
     *response.status_mut() = status;
     if let Some((name, value)) = error.header()
         && let Ok(value) = value.try_into()

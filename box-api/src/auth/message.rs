@@ -4,7 +4,7 @@ use ring::digest::{SHA256, digest};
 
 /// The part of a request that its signature covers.
 #[derive(Clone, Copy)]
-pub enum Message<'a> {
+pub(crate) enum Message<'a> {
     /// A `GET` under `/api/box`, with the path and query exactly as they are sent.
     Rest { path: &'a str, query: &'a str },
     /// `POST /exec`.
@@ -12,14 +12,14 @@ pub enum Message<'a> {
 }
 
 impl Message<'_> {
-    pub(crate) fn namespace(self) -> &'static str {
+    pub fn namespace(self) -> &'static str {
         match self {
             Self::Rest { .. } => "box-api",
             Self::Exec { .. } => "exec-constrained",
         }
     }
 
-    pub(crate) fn canonical(self, timestamp: &str, nonce: &str) -> String {
+    pub fn canonical(self, timestamp: &str, nonce: &str) -> String {
         let (method, path, content) = match self {
             Self::Rest { path, query } => ("GET", path, sorted(query)),
             Self::Exec { body } => ("POST", "/exec", hex::encode(digest(&SHA256, body))),

@@ -8,7 +8,7 @@ mod verifier;
 
 use crate::error::Error;
 pub(crate) use credentials::{CLOCK_WINDOW, Credentials, HEADERS};
-pub use message::Message;
+pub(crate) use message::Message;
 pub(crate) use session::SessionChecker;
 pub(crate) use verifier::Verifier;
 

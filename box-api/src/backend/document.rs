@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::not_json;
+use crate::pairs::Pairs;
 
 /// Where an answer keeps its rows, and which field of a row names its agent.
 #[derive(Clone, Copy)]
@@ -28,10 +29,10 @@ pub(super) const THREADS: Shape = Shape {
     owner: "agent",
 };
 
-/// Values are kept as text, so large numbers and the order of a row's fields survive.
+/// Values are kept as text, so large numbers and the order of fields survive.
 pub(super) struct Document {
     shape: Shape,
-    fields: BTreeMap<String, Field>,
+    fields: Vec<(String, Field)>,
 }
 
 enum Field {
@@ -62,8 +63,7 @@ impl Document {
             Ok(rows) => Field::List(rows.into_iter().map(row).collect()),
             Err(_) => Field::Other(json),
         };
-        let fields: BTreeMap<String, Box<RawValue>> =
-            serde_json::from_slice(json).map_err(|error| not_json(&error))?;
+        let Pairs(fields) = serde_json::from_slice(json).map_err(|error| not_json(&error))?;
         let fields = fields.into_iter().map(|(k, v)| (k, field(v))).collect();
         Ok(Self { shape, fields })
     }
@@ -72,10 +72,11 @@ impl Document {
     /// backend may repeat its rows under an older name.
     pub fn slice(&self, agent: &str) -> Result<Bytes, String> {
         let main = self.shape.rows;
-        if !matches!(self.fields.get(main), Some(Field::List(_))) {
+        let is_main_list = |(name, field): &(_, _)| name == main && matches!(field, Field::List(_));
+        if !self.fields.iter().any(is_main_list) {
             return Err(format!("no \"{main}\" list to take the agent's rows from"));
         }
-        let mut sliced = BTreeMap::new();
+        let mut sliced = Vec::new();
         for (name, field) in &self.fields {
             let is_kept = |row: &&Row| row.owner.as_ref().map_or(name != main, |o| o == agent);
             let field = match field {
@@ -84,9 +85,9 @@ impl Document {
                     SlicedField::List(rows.iter().filter(is_kept).map(|r| &*r.json).collect())
                 }
             };
-            sliced.insert(name, field);
+            sliced.push((name, field));
         }
-        let json = serde_json::to_vec(&sliced).map_err(|error| error.to_string())?;
+        let json = serde_json::to_vec(&Pairs(sliced)).map_err(|error| error.to_string())?;
         Ok(json.into())
     }
 }

@@ -95,6 +95,9 @@ impl DmLog {
         self.covered.end += text.len() as u64;
         let end = self.covered.end;
         self.anchor = read(file, end.saturating_sub(ANCHOR)..end)?;
+        if end == 0 && stamp != self.stamp && stamp.size > 0 && Entry::parse(&self.tail).is_none() {
+            tracing::warn!("dm-log.jsonl has no line yet that ends in LF or is a JSON object");
+        }
         self.stamp = stamp;
         Ok(())
     }
