@@ -1,0 +1,96 @@
+//! Everything that touches a box: dialling, pooling, waking, activity and rechecks.
+
+pub mod activity;
+pub mod recheck;
+pub mod runner;
+pub mod wake;
+
+use std::pin::Pin;
+
+use http::HeaderValue;
+
+use self::activity::Presence;
+use crate::app::Worker;
+use crate::error::Error;
+use crate::net::link::{Link, Protocol};
+use crate::net::socket::Socket;
+use crate::preview::policy::Grant;
+
+/// Resolves if the API comes to refuse a stream that it once admitted.
+pub type Revocation = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
+
+/// An admitted request's time in a box, and the only way to reach one.
+pub struct Stay {
+    worker: &'static Worker,
+    grant: Grant,
+    visitor: HeaderValue,
+    presence: Presence,
+    revocation: Option<Revocation>,
+}
+
+impl Stay {
+    /// Keeps the box awake until the stay is dropped.
+    pub fn begin(
+        worker: &'static Worker,
+        grant: &Grant,
+        visitor: &HeaderValue,
+    ) -> Result<Self, Error> {
+        let presence = worker.app.activity.enter(worker, grant)?;
+        Ok(Self {
+            worker,
+            grant: grant.clone(),
+            visitor: visitor.clone(),
+            presence,
+            revocation: None,
+        })
+    }
+
+    pub fn worker(&self) -> &'static Worker {
+        self.worker
+    }
+
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    /// A new stream to the guest's port. Wakes the box if it sleeps.
+    pub async fn connect(&self) -> Result<Socket, Error> {
+        wake::connect(self.worker, &self.grant).await
+    }
+
+    pub fn idle_link(&self, protocol: Protocol) -> Option<Box<Link>> {
+        self.worker
+            .guest_links
+            .take(&(*self.grant.target(), protocol))
+    }
+
+    /// Ends the stay, and pools a link whose response has been read to its end.
+    pub fn release(mut self, mut link: Box<Link>, protocol: Protocol) {
+        if link.is_ready() {
+            self.worker
+                .guest_links
+                .put((*self.grant.target(), protocol), link);
+        } else if !link.is_closed() {
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = link.finish_upload() => {}
+                    () = self.revoked() => {}
+                }
+            });
+        }
+    }
+
+    /// From the first call on, the stay is an open stream and is rechecked.
+    pub fn revoked(&mut self) -> &mut Revocation {
+        self.revocation
+            .get_or_insert_with(|| recheck::watch(self.worker, &self.grant, &self.visitor))
+    }
+
+    /// The little that a tunnel has to keep.
+    pub fn into_stream(self) -> (Presence, Revocation) {
+        let revocation = self
+            .revocation
+            .unwrap_or_else(|| recheck::watch(self.worker, &self.grant, &self.visitor));
+        (self.presence, revocation)
+    }
+}

@@ -1,0 +1,11 @@
+//! Sockets, HTTP client connections and the byte relay. Nothing here knows about boxes.
+
+mod driver;
+pub mod endpoint;
+pub mod link;
+pub mod pool;
+mod reads_to_the_end;
+pub mod relay;
+pub mod socket;
+#[cfg(target_os = "linux")]
+mod splice;

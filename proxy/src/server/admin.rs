@@ -1,0 +1,64 @@
+//! The admin port: probes, metrics, and the status that the controller reads.
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use boxgate_crds::live::ReplicaStatus;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+
+use crate::app::App;
+use crate::telemetry::metrics::METRICS;
+
+pub fn router(app: &'static App) -> Router {
+    Router::new()
+        .route("/livez", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .route("/status", get(status))
+        .with_state(app)
+}
+
+/// Another service's outage would take every replica out at once, so none counts here.
+async fn readiness(State(app): State<&'static App>) -> (StatusCode, &'static str) {
+    if app.is_leaving() {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if app.live.load().api_keys.is_none() {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "waiting for an API key in BOXGATE_CONFIG\n",
+        )
+    } else {
+        (StatusCode::OK, "ok\n")
+    }
+}
+
+async fn metrics(State(app): State<&'static App>) -> impl IntoResponse {
+    for (gauge, value) in [
+        (&METRICS.connections, app.connections.len()),
+        (&METRICS.connections_limit, app.settings.max_connections),
+        (&METRICS.config_problems, app.problems().len()),
+    ] {
+        gauge.set(value.try_into().unwrap_or(i64::MAX));
+    }
+    (
+        [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        METRICS.render(),
+    )
+}
+
+async fn status(State(app): State<&'static App>) -> Json<ReplicaStatus> {
+    let live = app.live.load();
+    Json(ReplicaStatus {
+        revision: live.revision.clone(),
+        signing_key: live.keyring.signing_id().to_owned(),
+        keys: live.keyring.ids().map(String::from).collect(),
+        session_lifetime_sec: app.settings.site.session_lifetime.as_secs(),
+        open_streams: METRICS.open_streams.get().unsigned_abs(),
+        problems: app.problems(),
+    })
+}

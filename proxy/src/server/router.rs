@@ -1,0 +1,226 @@
+//! Sends each request to a preview, to one of the proxy's own routes, or away.
+
+use std::net::IpAddr;
+
+use axum::body::Body;
+use http::header::{CONNECTION, DATE};
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, StatusCode, Version};
+
+use super::peer::Exchange;
+use crate::app::Worker;
+use crate::error::Error;
+use crate::limits::MAX_HEADER_BYTES;
+use crate::preview::caller::Kind;
+use crate::preview::host::{self, Host, Target};
+use crate::preview::{self, Visit, warning};
+use crate::session::login;
+use crate::settings::Site;
+use crate::telemetry::metrics::{METRICS, Outcome};
+use crate::telemetry::request_id;
+use crate::telemetry::throttle::Throttle;
+use crate::telemetry::trace::Record;
+use crate::{Response, pages};
+
+enum Destination {
+    Preview(Host, Target),
+    /// The proxy itself. Outside `PROXY_DOMAIN` there is no host, and only `/health` answers.
+    Own(Option<Host>),
+}
+
+pub async fn route(
+    worker: &'static Worker,
+    request: Request<Body>,
+    exchange: &Exchange,
+) -> Response {
+    let app = worker.app;
+    let (mut head, body) = request.into_parts();
+    let (kind, version) = (Kind::of(&head), head.version);
+    let client = exchange
+        .peer()
+        .client(&head.headers, &app.settings.trusted_proxies);
+    let destination = destination_of(&head, kind, &app.settings.site);
+    let target = match destination {
+        Ok(Destination::Preview(_, target)) => Some(target),
+        _ => None,
+    };
+
+    let logs = app.settings.telemetry.access_log;
+    // Probes would drown everything else.
+    let mut response =
+        if (logs || app.tracer.is_some()) && (target.is_some() || head.uri.path() != "/health") {
+            let record = Record::begin(&mut head, &client.1, target, app.tracer.as_ref());
+            Box::pin(record.follow(
+                dispatch(worker, head, body, kind, destination, client, exchange),
+                logs,
+            ))
+            .await
+        } else {
+            dispatch(worker, head, body, kind, destination, client, exchange).await
+        };
+
+    if let Some(target) = target {
+        account(&response, kind, &target);
+    }
+    let opens_tunnel = response.status() == StatusCode::SWITCHING_PROTOCOLS
+        || (kind == Kind::Connect && response.status().is_success());
+    if opens_tunnel {
+        if kind == Kind::Connect {
+            response.headers_mut().clear();
+        }
+        return response;
+    }
+    // After a refused tunnel, the bytes that follow were meant for it and must not be read as a request.
+    if version != Version::HTTP_2
+        && (kind != Kind::Http || app.is_leaving() || exchange.peer().is_over_limit)
+    {
+        response
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    if !response.headers().contains_key(DATE) {
+        let date = jiff::fmt::rfc2822::DateTimePrinter::new()
+            .timestamp_to_rfc9110_string(&jiff::Timestamp::now());
+        response.headers_mut().extend(
+            date.ok()
+                .and_then(|date| date.try_into().ok())
+                .map(|date| (DATE, date)),
+        );
+    }
+    response
+}
+
+fn destination_of(request: &Parts, kind: Kind, site: &Site) -> Result<Destination, Error> {
+    let header_bytes = request
+        .headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len());
+    if header_bytes.sum::<usize>() > MAX_HEADER_BYTES as usize {
+        return Err(Error::HeadersTooLarge);
+    }
+    if !preview::has_plain_framing(&request.headers) {
+        return Err(Error::MalformedRequest(
+            "The only transfer coding is chunked.",
+        ));
+    }
+    let host = Host::of(request)?;
+    let is_connect = kind == Kind::Connect;
+    let parsed = Target::parse(host.as_str(), is_connect);
+    let is_domain = |host| {
+        site.domain
+            .as_ref()
+            .map(|domain| host::name_of(host).is_some_and(|name| name.eq_ignore_ascii_case(domain)))
+    };
+    let (is_base, is_under_base) = (is_domain(host.as_str()), is_domain(host.base()));
+    if is_under_base != Some(false)
+        && let Some(target) = parsed?
+    {
+        return Ok(Destination::Preview(host, target));
+    }
+    match (is_connect, is_base != Some(false)) {
+        (true, false) if is_under_base == Some(false) => Err(Error::NoSuchRoute),
+        (true, _) => Err(Error::MalformedRequest(
+            "CONNECT needs a host of the form <port>-<box>.<domain>.",
+        )),
+        (false, is_ours) => Ok(Destination::Own(is_ours.then_some(host))),
+    }
+}
+
+async fn dispatch(
+    worker: &'static Worker,
+    head: Parts,
+    body: Body,
+    kind: Kind,
+    destination: Result<Destination, Error>,
+    client: (IpAddr, HeaderValue),
+    exchange: &Exchange,
+) -> Response {
+    let is_over_limit = exchange.peer().is_over_limit;
+    match destination {
+        Err(error) => pages::error(error, &head),
+        // A full proxy is still alive, and must not be restarted for it.
+        Ok(Destination::Own(_)) if head.method == Method::GET && head.uri.path() == "/health" => {
+            pages::own(
+                "application/json",
+                serde_json::json!({ "status": "ok", "version": crate::VERSION }).to_string(),
+            )
+        }
+        Ok(_) if is_over_limit => pages::error(Error::Overloaded, &head),
+        Ok(Destination::Own(None)) => pages::error(Error::NoSuchRoute, &head),
+        Ok(Destination::Own(Some(host)) | Destination::Preview(host, _))
+            if head.method == Method::POST && head.uri.path() == warning::ACCEPT_PATH =>
+        {
+            Box::pin(warning::accept(
+                &head,
+                body,
+                &host,
+                &worker.app.settings.site,
+            ))
+            .await
+        }
+        Ok(Destination::Own(Some(host))) => {
+            Box::pin(own_route(worker, head, body, host, client)).await
+        }
+        Ok(Destination::Preview(host, target)) => {
+            let visit = Visit {
+                head,
+                kind,
+                host,
+                target,
+                client: client.1,
+            };
+            if preview::ends_sign_in(&visit.head) {
+                Box::pin(login::finish(worker, &visit)).await
+            } else {
+                preview::serve(worker, &visit, body, exchange).await
+            }
+        }
+    }
+}
+
+async fn own_route(
+    worker: &'static Worker,
+    head: Parts,
+    body: Body,
+    host: Host,
+    client: (IpAddr, HeaderValue),
+) -> Response {
+    let app = worker.app;
+    match (&head.method, head.uri.path()) {
+        (&Method::GET, login::AUTHORIZE_PATH) => login::authorize(worker, &head, &host).await,
+        (&Method::GET, login::CALLBACK_PATH) => {
+            login::callback(worker, &head, &host, client.1).await
+        }
+        (_, path) if app.box_api.serves(path) => {
+            // Off this thread, so that verifying signatures never holds up a preview.
+            let lookup = app.services.spawn(
+                app.box_api
+                    .handle(Request::from_parts(head, body), client.0),
+            );
+            let response = lookup
+                .await
+                .unwrap_or_else(|_| pages::empty(StatusCode::INTERNAL_SERVER_ERROR));
+            METRICS.count_box_api(response.status());
+            response
+        }
+        _ => pages::error(Error::NoSuchRoute, &head),
+    }
+}
+
+/// Counts a preview request, and logs a failed one under the ID that its visitor was shown.
+fn account(response: &Response, kind: Kind, target: &Target) {
+    static LOG: Throttle = Throttle::new();
+    let error = response.extensions().get::<Error>();
+    let outcome = error.map_or(Outcome::Served, |error| error.outcome());
+    METRICS.count_request(kind, outcome);
+    if matches!(outcome, Outcome::Failed | Outcome::Overloaded) && LOG.admits() {
+        tracing::warn!(
+            request_id = response.headers().get(request_id::HEADER).and_then(|id| id.to_str().ok()),
+            box_id = %target.box_id,
+            port = target.port,
+            status = response.status().as_u16(),
+            error = error.map(|error| error.describe().message),
+            "a request failed",
+        );
+    }
+}

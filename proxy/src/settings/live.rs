@@ -1,0 +1,129 @@
+//! The settings that change while the proxy runs: the environment's, overridden by `BOXGATE_CONFIG`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arc_swap::{ArcSwap, Guard};
+use boxgate_box_api::BoxApi;
+use boxgate_crds::live::{LiveSettings, Oidc};
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+
+use super::Settings;
+use super::api_key::{self, ApiKeys};
+use crate::cache::seal::Seal;
+use crate::session::keyring::Keyring;
+use crate::session::oidc::overlay;
+
+#[derive(Default)]
+pub struct Live {
+    pub revision: String,
+    /// `None` until the file has supplied what the environment lacks.
+    pub api_keys: Option<Arc<ApiKeys>>,
+    pub seal: Option<Seal>,
+    pub keyring: Keyring,
+    pub oidc: Oidc,
+}
+
+impl Live {
+    fn new(settings: &Settings, file: &LiveSettings, before: &Self) -> Self {
+        let api_key = file
+            .api_key
+            .as_deref()
+            .or(settings.api_key.as_ref().map(ExposeSecret::expose_secret));
+        let api_keys = api_key
+            .and_then(api_key::bearer)
+            .map(|key| match &before.api_keys {
+                Some(keys) if keys.configured == key => keys.clone(),
+                keys => Arc::new(ApiKeys::new(key, keys.as_deref())),
+            });
+        let single_key = settings
+            .cookie_key
+            .as_ref()
+            .map(ExposeSecret::expose_secret)
+            .or(api_key);
+        let keyring = match (&file.cookie_keys, single_key) {
+            (Some(ring), _) => {
+                let keys = ring
+                    .keys
+                    .iter()
+                    .map(|key| (key.id.as_str(), key.secret.as_str()));
+                before.keyring.succeeded_by(keys, &ring.sign_with)
+            }
+            (None, Some(secret)) => before
+                .keyring
+                .succeeded_by([("default", secret)], "default"),
+            (None, None) => Keyring::default(),
+        };
+        Self {
+            revision: file.revision.clone().unwrap_or_default(),
+            api_keys,
+            seal: api_key.map(Seal::new),
+            keyring,
+            oidc: overlay(&file.oidc.clone().unwrap_or_default(), &settings.oidc),
+        }
+    }
+}
+
+pub struct LiveState {
+    current: ArcSwap<Live>,
+    /// Why the file on disk is not the one in force.
+    problem: Mutex<Option<String>>,
+}
+
+impl LiveState {
+    pub fn new(settings: &Settings) -> Self {
+        let live = Live::new(settings, &LiveSettings::default(), &Live::default());
+        Self {
+            current: ArcSwap::from_pointee(live),
+            problem: Mutex::default(),
+        }
+    }
+
+    pub fn load(&self) -> Guard<Arc<Live>> {
+        self.current.load()
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
+    }
+
+    /// Puts the file in force, or keeps the last good settings and says why.
+    pub fn reload(&self, path: &Path, settings: &Settings, box_api: &BoxApi) {
+        let problem = match self.apply(path, settings, box_api) {
+            Ok(()) => None,
+            Err(why) => {
+                let problem = format!(
+                    "BOXGATE_CONFIG ({}) {why}; the last good settings stay in force",
+                    path.display()
+                );
+                tracing::error!("{problem}");
+                Some(problem)
+            }
+        };
+        *self.problem.lock() = problem;
+    }
+
+    fn apply(&self, path: &Path, settings: &Settings, box_api: &BoxApi) -> Result<(), String> {
+        let text =
+            std::fs::read_to_string(path).map_err(|error| format!("cannot be read: {error}"))?;
+        let file = LiveSettings::parse(&text).map_err(|error| format!("is not valid: {error}"))?;
+        let before = self.load();
+        let live = Live::new(settings, &file, &before);
+        if live.api_keys.is_none() && before.api_keys.is_some() {
+            return Err("has no apiKey, and PROXY_API_KEY is not set".into());
+        }
+        for field in &file.unknown_fields {
+            tracing::warn!(field, "the live settings have an unknown field");
+        }
+        // First, so that `/status` never shows a revision whose signers are not in force.
+        box_api.apply(file.box_api.as_ref());
+        tracing::info!(
+            revision = live.revision,
+            signing_key = live.keyring.signing_id(),
+            "live settings applied"
+        );
+        self.current.store(Arc::new(live));
+        Ok(())
+    }
+}
