@@ -108,7 +108,7 @@ pub async fn serve(
     if is_private {
         privacy::mark_private(response.headers_mut(), site);
     } else if !caller.token.is_absent() {
-        privacy::mark_token_bearing(response.headers_mut());
+        privacy::mark_token_bearing(&mut response);
     }
     response
 }

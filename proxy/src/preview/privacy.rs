@@ -3,6 +3,8 @@
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_FRAME_OPTIONS};
 use http::{HeaderMap, HeaderValue};
 
+use crate::Response;
+use crate::error::Error;
 use crate::settings::Site;
 
 const NO_STORE: HeaderValue = HeaderValue::from_static("private, no-store");
@@ -30,7 +32,13 @@ pub fn mark_private(headers: &mut HeaderMap, site: &Site) {
 }
 
 /// For a request that carried a token to a tunnel that is not private. The guest's own values stay.
-pub fn mark_token_bearing(headers: &mut HeaderMap) {
+pub fn mark_token_bearing(response: &mut Response) {
+    let is_own_error = response.extensions().get::<Error>().is_some();
+    let headers = response.headers_mut();
+    if is_own_error {
+        headers.remove(CACHE_CONTROL);
+        headers.remove(REFERRER_POLICY);
+    }
     remove_cdn_headers(headers);
     headers.append(CACHE_CONTROL, NO_STORE);
     headers.append(REFERRER_POLICY, NO_REFERRER);
