@@ -5,6 +5,7 @@ mod cache;
 mod clock;
 mod control_plane;
 mod crypto;
+pub mod dev;
 mod error;
 mod guest;
 mod headers;

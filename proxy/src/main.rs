@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use boxgate::settings::Settings;
-use boxgate::{Failure, Proxy};
+use boxgate::{Failure, Proxy, dev};
 use clap::{Parser, Subcommand};
 
 #[global_allocator]
@@ -39,6 +39,12 @@ enum Command {
     /// Run the proxy (the default)
     #[command(after_help = SETTINGS_HELP)]
     Serve,
+    /// Run the proxy on this computer, in front of a sample app or your own server
+    Dev(dev::Options),
+    /// Run the control plane and runner of the Helm chart's demo
+    DemoStack(dev::demo::Options),
+    /// Get a URL, retrying for up to 30 s, and succeed once it answers 200
+    Probe(dev::probe::Options),
 }
 
 fn main() -> ExitCode {
@@ -69,5 +75,8 @@ async fn run(command: Command) -> Result<(), Failure> {
                 .run_until_signal()
                 .await
         }
+        Command::Dev(options) => dev::run(options).await,
+        Command::DemoStack(options) => dev::demo::run(options).await,
+        Command::Probe(options) => dev::probe::run(options).await,
     }
 }
