@@ -5,5 +5,19 @@
     reason = "a panic is how a test and its helpers fail"
 )]
 
+mod activity;
+mod batching;
+mod caches;
+mod credentials;
+mod demo;
+mod dev;
 mod devstack;
+mod failures;
+mod hosts;
+mod pooling;
+mod sessions;
+mod settings;
+mod stripping;
 mod support;
+mod tunnels;
+mod wake;
