@@ -86,10 +86,16 @@ impl CommandBox {
 impl Machine for CommandBox {
     fn dial(&self, _port: u16) -> BoxFuture<'_, Result<TcpStream, DialError>> {
         Box::pin(async {
-            if matches!(*self.0.state.borrow(), State::Stopped | State::Stopping) {
+            let state = *self.0.state.borrow();
+            if matches!(state, State::Stopped | State::Stopping) {
                 return Err(DialError::NotRunning);
             }
-            let stream = dial_loopback(self.0.port).await?;
+            // Until it listens it counts as not running, so that a request which is no part of the
+            // wake (a later one, or one through another box) waits instead of getting a 502.
+            let stream = match dial_loopback(self.0.port).await {
+                Err(_) if state == State::Starting => return Err(DialError::NotRunning),
+                dialled => dialled?,
+            };
             self.0.advance(State::Starting, State::Serving);
             Ok(stream)
         })
