@@ -36,7 +36,9 @@ async fn every_request_in_a_row_is_checked() {
 async fn a_request_after_a_revocation_is_refused_while_an_older_check_is_in_flight(
     #[case] call: Call,
     #[case] status: u16,
-    #[values(true, false)] older_check_hangs: bool,
+    // The second is more than the proxy has in flight by choice, so later requests have to queue.
+    #[values(1, 12)] older_checks: usize,
+    #[values(true, false)] they_hang: bool,
 ) {
     let stack = Stack::start();
     let app = stack.private(Server::echo());
@@ -48,27 +50,32 @@ async fn a_request_after_a_revocation_is_refused_while_an_older_check_is_in_flig
             .spawn()
     };
 
-    let mut hold = stack.hold_once(call);
-    let before = send();
-    hold.reached(1).await;
+    let (mut holds, mut before) = (Vec::new(), Vec::new());
+    for _ in 0..older_checks {
+        let mut hold = stack.hold_once(call);
+        before.push(send());
+        hold.reached(1).await;
+        holds.push(hold);
+    }
     match call {
         Call::Access => app.revoke(),
         _ => app.sandbox.remove_member(API_KEY),
     }
     let after = [send(), send(), send()];
-    let hold = older_check_hangs.then_some(hold);
+    if !they_hang {
+        // Long enough for the later requests to arrive, and be offered a stale answer.
+        tokio::time::sleep(Duration::from_millis(30)).await;
+        holds.clear();
+    }
     for reply in join_all(after).await {
         reply.unwrap().assert_error(status, DENIED);
     }
-    if let Some(hold) = hold {
-        assert!(
-            !before.is_finished(),
-            "later checks waited for the hung one to time out"
-        );
-        hold.release();
+    holds.clear();
+    // These would have timed out, had the later checks waited for them.
+    for reply in join_all(before).await {
+        reply.unwrap().assert_status(200);
     }
-    before.await.unwrap();
-    assert!(app.guest.seen().len() <= 1);
+    assert_eq!(app.guest.seen().len(), older_checks);
 }
 
 #[rstest]

@@ -25,7 +25,6 @@ fn dev(arguments: &[&str]) -> Launch {
 
 async fn start(launch: Launch) -> Dev {
     let proxy = launch.start().await;
-    proxy.wait_for_output("Ctrl-C").await;
     let output = proxy.stdout();
     let mut urls = output
         .lines()
@@ -211,6 +210,26 @@ async fn the_first_request_starts_the_command_and_a_signal_stops_all_of_it(
 }
 
 #[tokio::test]
+async fn either_url_waits_for_a_command_that_the_other_started() {
+    let port = ReservedPort::new();
+    let dev = start_script(&port, "until test -e built; do sleep 0.05; done; serve").await;
+    let visit = |url: &str| {
+        dev.proxy
+            .visit(&url.replacen("/?", "/api/config?", 1))
+            .spawn()
+    };
+
+    let first = visit(&format!("{}?", dev.public));
+    dev.proxy.wait_for_output("Started `sh`").await;
+    let mut second = visit(&dev.private);
+    assert!(still_pending(&mut second).await);
+    fs::write(dev.proxy.path("built"), "").unwrap();
+    for request in [first, second] {
+        request.await.unwrap().assert_status(200);
+    }
+}
+
+#[tokio::test]
 async fn a_command_that_ignores_sigterm_is_killed() {
     let port = ReservedPort::new();
     let dev = start_script(&port, "trap '' TERM; serve; exec sleep 60").await;
@@ -244,8 +263,6 @@ async fn a_command_that_exits_is_reported_and_started_again_by_the_next_request(
     .await;
     visit().await.assert_status(200);
     assert_eq!(pids(&dev, "starts").len(), 3);
-    dev.proxy.signal(Signal::TERM);
-    dev.proxy.exit_code().await;
 }
 
 #[tokio::test]

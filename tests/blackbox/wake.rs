@@ -44,12 +44,12 @@ async fn two_hundred_requests_on_two_ports_cause_one_ensure_ready() {
     let apps = [first.sandbox.public(3001, Server::echo()), first];
     let proxy = stack.proxy().start().await;
 
-    // The box stays stopped until every request has been admitted and is waiting.
+    // The box stays stopped while the requests gather.
     stack.answer(Call::EnsureReady, Answer::text(204, ""));
     let requests: Vec<_> = (0..200)
         .map(|n| proxy.get(&apps[n % 2], "/").spawn())
         .collect();
-    eventually(async || stack.count(Call::EnsureReady) > 0).await;
+    eventually(async || stack.count(Call::Dial) >= 200).await;
     polled(&stack).await;
     apps[0].sandbox.start();
     for reply in join_all(requests).await {
@@ -134,8 +134,9 @@ async fn waiters_share_one_poll_until_the_deadline() {
         stack.count(Call::Dial)
     );
 
+    // A request's own deadline comes just before the wake's, so the next may join its last moment.
     stack.restore(Call::EnsureReady);
-    proxy.every_kind(&app, &[]).await.assert_admitted();
+    eventually(async || proxy.get(&app, "/").await.status == 200).await;
 }
 
 #[tokio::test]

@@ -54,6 +54,7 @@ impl Launch {
             child: Mutex::new(self.command.spawn().unwrap()),
             folder: self.folder,
             output,
+            stops_gently: self.command.get_args().any(|argument| argument == "--"),
         }
     }
 
@@ -79,6 +80,8 @@ pub struct Program {
     child: Mutex<Child>,
     folder: TempDir,
     output: TempDir,
+    /// `boxgate dev` has a command of its own to stop, which SIGKILL would leave running.
+    stops_gently: bool,
 }
 
 impl Program {
@@ -173,7 +176,11 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.child.get_mut().kill().ok();
+        if self.stops_gently && self.is_running() {
+            self.signal(Signal::TERM);
+        } else {
+            self.child.get_mut().kill().ok();
+        }
         self.child.get_mut().wait().ok();
         if std::thread::panicking() {
             eprintln!("--- boxgate's output\n{}{}", self.stdout(), self.stderr());
