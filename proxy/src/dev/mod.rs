@@ -99,6 +99,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
          {} Press Ctrl-C to stop.",
         guest.description,
     ));
+    proxy.log_listening();
 
     // No drain: an open tab's event stream would keep a developer waiting for an hour.
     stop.await;

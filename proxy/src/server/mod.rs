@@ -29,6 +29,7 @@ use crate::telemetry::Exporters;
 pub struct Proxy {
     app: &'static App,
     port: u16,
+    admin_port: Option<u16>,
     signals: Signals,
     accepting: JoinHandle<()>,
     exporters: Exporters,
@@ -74,18 +75,10 @@ impl Proxy {
             TcpListener::from_std(public)?,
             workers,
         ));
-        let settings = &app.settings;
-        tracing::info!(
-            port,
-            admin_port,
-            version = crate::VERSION,
-            workers = settings.workers,
-            max_connections = settings.max_connections,
-            "listening"
-        );
         Ok(Self {
             app,
             port,
+            admin_port,
             signals,
             accepting,
             exporters,
@@ -96,8 +89,22 @@ impl Proxy {
         self.port
     }
 
+    /// Apart from [`Self::start`], so that `boxgate dev` can print its URLs before anything else.
+    pub(crate) fn log_listening(&self) {
+        let settings = &self.app.settings;
+        tracing::info!(
+            port = self.port,
+            admin_port = self.admin_port,
+            version = crate::VERSION,
+            workers = settings.workers,
+            max_connections = settings.max_connections,
+            "listening"
+        );
+    }
+
     /// Serves until SIGINT or SIGTERM, then drains.
     pub async fn run_until_signal(self) -> Result<(), Failure> {
+        self.log_listening();
         let outcome = shutdown::on_signal(self.app, self.signals, self.accepting).await;
         self.exporters.flush();
         outcome
