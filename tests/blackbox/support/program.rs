@@ -54,7 +54,7 @@ impl Launch {
             child: Mutex::new(self.command.spawn().unwrap()),
             folder: self.folder,
             output,
-            stops_gently: self.command.get_args().any(|argument| argument == "--"),
+            stops_gently: self.command.get_args().any(|argument| argument == "dev"),
         }
     }
 
