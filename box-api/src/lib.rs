@@ -25,6 +25,8 @@ use std::sync::Arc;
 use axum::body::Body;
 use http::{Request, Response};
 
+#[cfg(fuzzing)]
+pub use auth::message::check_canonical;
 use routes::Route;
 use service::Service;
 pub use settings::Settings;

@@ -51,3 +51,22 @@ impl Validity {
         self.expires.0.saturating_sub(now.0) <= self.expires.0.saturating_sub(self.issued.0) / 4
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::issued_by_a_clock_too_far_ahead(39_999, false, false)]
+    #[case::issued_by_a_clock_a_minute_ahead(40_000, true, false)]
+    #[case::before_the_last_quarter(399_999, true, false)]
+    #[case::in_the_last_quarter(400_000, true, true)]
+    #[case::expired(500_000, false, true)]
+    fn validity_over_time(#[case] now: u64, #[case] holds: bool, #[case] is_due: bool) {
+        let validity = Validity::new(Moment(100_000), Duration::from_secs(400));
+        assert_eq!(validity.holds(Moment(now)), holds);
+        assert_eq!(validity.is_in_last_quarter(Moment(now)), is_due);
+    }
+}

@@ -9,6 +9,8 @@ pub mod dev;
 mod error;
 mod guest;
 mod headers;
+#[cfg(any(test, fuzzing))]
+pub mod invariants;
 mod limits;
 mod net;
 mod pages;

@@ -35,6 +35,21 @@ fn sorted(query: &str) -> String {
     pairs.join("&")
 }
 
+/// If the signed text lost or changed a pair, one signature would cover two different requests.
+#[cfg(any(test, fuzzing))]
+pub fn check_canonical(query: &str) {
+    let text = Message::Rest { path: "/p", query }.canonical("17", "ab");
+    let signed = text
+        .strip_prefix("GET\n/p\n")
+        .and_then(|rest| rest.strip_suffix("\n17\nab"));
+    let signed = signed.expect("the other lines do not depend on the query");
+    let [mut sent, mut kept] = [query, signed].map(|query| query.split('&').collect::<Vec<_>>());
+    assert!(kept.is_sorted_by_key(|pair| pair.split('=').next()));
+    sent.sort_unstable();
+    kept.sort_unstable();
+    assert_eq!(kept, sent);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -56,17 +71,9 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        /// If sorting lost or changed a pair, one signature would cover two different requests.
         #[test]
         fn sorting_keeps_every_pair(query in "[ab=&%é]{0,20}") {
-            let result = sorted(&query);
-            let pairs = |query: &str| {
-                let mut pairs: Vec<_> = query.split('&').map(String::from).collect();
-                pairs.sort();
-                pairs
-            };
-            prop_assert_eq!(pairs(&result), pairs(&query));
-            prop_assert_eq!(sorted(&result), result);
+            check_canonical(&query);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Who is calling.
 
 mod credentials;
-mod message;
+pub(crate) mod message;
 mod proof;
 mod session;
 mod verifier;

@@ -118,3 +118,66 @@ impl Holder {
         Some(cookies::set(name, &value, site.session_lifetime, reach))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// As the first release signs it. It must keep opening, or an upgrade signs everyone out.
+    const RELEASED_COOKIE: &str = "AQJrMQxBYkNkRWYxMjM0NTa4FwJ0MQcBBnVzZXItMYCg8cKxNID9zMSxNEngQptFJS82FSXrf_-BMhjZMCd8ybJ8e2OI8-8AStj6";
+    const ISSUED: Moment = Moment(1_800_000_000_000);
+
+    fn ring(before: &Keyring, ids: &[&str]) -> Keyring {
+        before.succeeded_by(ids.iter().map(|id| (*id, *id)), ids[0])
+    }
+
+    fn open(host: &str, keyring: &Keyring) -> Option<Session> {
+        let target = Target::parse(host, false).unwrap().unwrap();
+        Session::open(RELEASED_COOKIE.as_bytes(), false, &target, keyring, ISSUED)
+    }
+
+    #[test]
+    fn a_released_cookie_opens_for_its_own_box_and_port_only() {
+        let keyring = ring(&Keyring::default(), &["k2", "k1"]);
+        let session = open("3000-AbCdEf123456.test", &keyring).unwrap();
+        assert_eq!(session.user.as_deref(), Some("user-1"));
+        assert_eq!((&*session.tunnel.id, session.tunnel.generation), ("t1", 7));
+        assert_eq!(open("3001-AbCdEf123456.test", &keyring), None);
+        assert_eq!(open("3000-abcdef123456.test", &keyring), None);
+    }
+
+    #[test]
+    fn what_is_signed_for_one_purpose_serves_no_other() {
+        let keyring = ring(&Keyring::default(), &["k1"]);
+        let verifies = |purpose| {
+            keyring
+                .verify(purpose, RELEASED_COOKIE.as_bytes())
+                .is_some()
+        };
+        assert_eq!(
+            [Purpose::Session, Purpose::LoginState, Purpose::Handoff].map(verifies),
+            [true, false, false]
+        );
+    }
+
+    #[test]
+    fn streams_outlive_a_rotation_but_not_a_sign_out() {
+        let first = ring(&Keyring::default(), &["k1"]);
+        let session = open("3000-AbCdEf123456.test", &first).unwrap();
+        let expired = ISSUED.plus(Duration::from_hours(2));
+        let overlapping = ring(&first, &["k2", "k1"]);
+        let retired = ring(&overlapping, &["k2"]);
+        assert!(!session.is_disowned(&overlapping, ISSUED));
+        assert!(!session.is_disowned(&retired, expired));
+        assert!(
+            session.is_disowned(&retired, ISSUED),
+            "a key that is removed early"
+        );
+        assert!(
+            session.is_disowned(&ring(&retired, &["k3"]), expired),
+            "every key replaced"
+        );
+    }
+}

@@ -253,3 +253,31 @@ fn affordable_connections() -> usize {
     let descriptors = descriptors.unwrap_or(usize::MAX);
     ((descriptors - (descriptors / 4).min(512)) / 2).min(16_384)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_exactly_the_variables_that_are_read() {
+        let read = RefCell::new(BTreeSet::new());
+        let outcome = Settings::from_vars(&|name| {
+            read.borrow_mut().insert(name.to_owned());
+            // These two open up further variables.
+            matches!(name, "ENABLE_TLS" | "REDIS_HOST").then(|| "t".to_owned())
+        });
+        assert!(outcome.is_err());
+
+        let manual = std::fs::read_to_string("../docs/settings.md").unwrap();
+        let first_cells = manual
+            .lines()
+            .filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
+        let listed = first_cells
+            .flat_map(|cell| cell.split("`, `"))
+            .map(String::from);
+        assert_eq!(listed.collect::<BTreeSet<_>>(), read.into_inner());
+    }
+}
