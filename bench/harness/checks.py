@@ -1,12 +1,15 @@
 """Proves that a proxy enforces access before its speed is believed."""
 
 import contextlib
+import functools
 import http.client
 import ssl
 import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from . import Failure
 from .stage import LOOPBACK, Server, Stage
@@ -34,9 +37,18 @@ def get(port: int, path: str, headers: Mapping[str, str], tls: ssl.SSLContext | 
         with contextlib.closing(connection):
             connection.request("GET", path, headers=headers)
             response = connection.getresponse()
-            return Reply(response.status, response.headers.get("Set-Cookie", "").partition(";")[0], response.read())
+            # Caddy's refusals state the length of a body that they lack.
+            body = response.read() if response.status == 200 else b""
+            return Reply(response.status, response.headers.get("Set-Cookie", "").partition(";")[0], body)
     except (OSError, http.client.HTTPException) as error:
         raise Failure(f"GET {path} failed: {error}") from error
+
+
+@functools.cache
+def trusting(certificate: Path) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=certificate)
+    context.check_hostname = False
+    return context
 
 
 def tell_rig(stage: Stage, command: str) -> bytes:
@@ -54,10 +66,7 @@ class Visitor:
 
     def visit(self) -> Reply:
         box = b"Prv000000000" if self.is_private else b"Box000000000"
-        tls = None
-        if self.stage.workload.tls:
-            tls = ssl.create_default_context(cafile=self.stage.certificate)
-            tls.check_hostname = False
+        tls = trusting(self.stage.certificate) if self.stage.workload.tls else None
         return get(self.proxy.port, "/1k", {"Host": f"3000-d-{box.hex()}.proxy.localhost", **self.credential}, tls)
 
     def expect(self, status: int, reason: str) -> Reply:
@@ -91,19 +100,17 @@ def check_revocation(visitor: Visitor) -> None:
             visitor.visit()
 
     tell_rig(stage, "lag")
-    threads = [threading.Thread(target=traffic, daemon=True) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    try:
-        for _ in range(REVOCATIONS):
-            tell_rig(stage, "revoke")
-            if visitor.visit().status == 200:
-                raise Failure("a request sent after a revocation was served")
-            tell_rig(stage, "restore")
-            visitor.expect(200, "from a declared tunnel")
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
-        tell_rig(stage, "restore")
-        tell_rig(stage, "unlag")
+    with ThreadPoolExecutor(4) as pool:
+        visits = [pool.submit(traffic) for _ in range(4)]
+        try:
+            for _ in range(REVOCATIONS):
+                tell_rig(stage, "revoke")
+                if visitor.visit().status == 200:
+                    raise Failure("a request sent after a revocation was served")
+                tell_rig(stage, "restore")
+                visitor.expect(200, "from a declared tunnel")
+        finally:
+            done.set()
+    for visit in visits:
+        visit.result()
+    tell_rig(stage, "unlag")

@@ -80,7 +80,9 @@ def assemble(options: Options) -> Lineup:
 def shortened(workload: Workload, options: Options) -> Workload:
     # Alone, Boxgate has nothing to be paired with, and one round suits a profiler.
     rounds = options.rounds or (workload.rounds if options.peers else 1)
-    return replace(workload, rounds=rounds, seconds=options.seconds or workload.seconds)
+    seconds = options.seconds or workload.seconds
+    warm_seconds = workload.warm_seconds * min(seconds / workload.seconds, 1)
+    return replace(workload, rounds=rounds, seconds=seconds, warm_seconds=warm_seconds)
 
 
 def run_box_api(boxgate: Path, rounds: int | None) -> str:

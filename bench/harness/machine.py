@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 PROC = Path("/proc")
@@ -17,8 +18,8 @@ def family(pid: int) -> list[int]:
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of all the threads of a process and of its children."""
-    stats = ((PROC / f"{member}/stat").read_text().rpartition(")")[2].split() for member in family(pid))
-    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / TICKS
+    # The ID that clock_getcpuclockid(3) gives. That clock counts nanoseconds, where /proc counts 10 ms.
+    return sum(time.clock_gettime(~member << 3 | 2) for member in family(pid))
 
 
 def rss_kib(pid: int) -> int:

@@ -31,8 +31,8 @@ def measure(stage: Stage, proxy: Server, client: Sequence[str], seconds: float) 
     return metrics | {
         "rss_mib": machine.rss_kib(proxy.pid) / 1024,
         # In cores. Near 1, the rig was a bottleneck; well above 0, other work disturbed the run.
-        "rig_load": used["rig"] / run["seconds"],
-        "other_load": (used["machine"] - used["rig"] - used["proxy"]) / run["seconds"],
+        "rig_load": used["rig"] / used["clock"],
+        "other_load": (used["machine"] - used["rig"] - used["proxy"]) / used["clock"],
     }
 
 
@@ -68,6 +68,7 @@ def counters(stage: Stage, proxy: Server) -> Metrics:
         **json.loads(tell_rig(stage, "stats")),
         "proxy": machine.cpu_seconds(proxy.pid),
         "rig": machine.cpu_seconds(stage.rig.pid) + clients.ru_utime + clients.ru_stime,
+        "clock": time.monotonic(),
         "machine": machine.busy_seconds(),
     }
 

@@ -26,8 +26,8 @@ MAIN = (
 )
 
 PRIVATE = tuple(
-    Workload(kind, f"By {kind}", "cpu_us", ONE_BOX, also=CALLS, credential=kind, baseline=Baseline("public"))
-    for kind in ("cookie", "token", "bearer")
+    Workload(kind, f"By {kind}", "cpu_us", ONE_BOX, also=CALLS, credential=kind, baseline=Baseline("public"), rounds=n)
+    for kind, n in [("cookie", 9), ("token", 5), ("bearer", 5)]
 )
 
 PROTOCOLS = (

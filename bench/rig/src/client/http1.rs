@@ -57,7 +57,8 @@ impl Requests {
             heads: (0..boxes.max(1))
                 .map(|index| head(start, &box_id(prefix, index), &extra))
                 .collect(),
-            cursor: AtomicUsize::new(0),
+            // From a fixed start, short rounds would only ever see the first boxes.
+            cursor: AtomicUsize::new(fastrand::usize(..=boxes)),
             upload,
             download,
             reconnects,
