@@ -6,6 +6,7 @@ use axum::body::Body;
 use http::header::{CONNECTION, DATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::peer::Exchange;
 use crate::app::Worker;
@@ -197,7 +198,8 @@ async fn own_route(
                 app.box_api
                     .handle(Request::from_parts(head, body), client.0),
             );
-            let response = lookup
+            // A caller who hangs up gives back their place in a queue, and their backend process.
+            let response = AbortOnDropHandle::new(lookup)
                 .await
                 .unwrap_or_else(|_| pages::empty(StatusCode::INTERNAL_SERVER_ERROR));
             METRICS.count_box_api(response.status());
