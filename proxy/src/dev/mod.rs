@@ -1,5 +1,6 @@
 //! Commands that need no platform of their own: `dev`, and the chart's `demo-stack` and `probe`.
 
+mod box_api;
 pub mod demo;
 mod guest;
 pub mod probe;
@@ -15,6 +16,7 @@ use futures_util::future::select_all;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::box_api::SampleFleet;
 use self::guest::Guest;
 use crate::settings::Settings;
 use crate::{Failure, Proxy};
@@ -81,7 +83,9 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let routes = platform_routes(&platform).merge(sign_in::router(platform, &url, DOMAIN));
     tokio::spawn(boxgate_devstack::serve(listener, routes));
 
-    let proxy = Proxy::start(Settings::from_vars(&|name| setting(name, &url, &key))?)?;
+    let fleet = SampleFleet::create()?;
+    let var = |name: &str| fleet.setting(name).or_else(|| setting(name, &url, &key));
+    let proxy = Proxy::start(Settings::from_vars(&var)?)?;
     guest.check_port_is_its_own(proxy.port()).await?;
 
     let origin = |id| {
@@ -96,7 +100,9 @@ pub async fn run(options: Options) -> Result<(), Failure> {
         "Public   {public}/\n\
          Private  {private}/?boxlite-access-token={token}\n\
          Sign in  {private}/\n\n\
+         {}\n\n\
          {} Press Ctrl-C to stop.",
+        fleet.instructions(&format!("http://{DOMAIN}:{}", proxy.port())),
         guest.description,
     ));
     proxy.log_listening();
