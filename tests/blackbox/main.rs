@@ -7,6 +7,7 @@
 
 mod activity;
 mod batching;
+mod box_api;
 mod caches;
 mod credentials;
 mod demo;
