@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from html import escape
 
-from .model import BOXGATE, METRICS, Workload, digits
+from .model import BOXGATE, Workload, digits
 from .results import TIE, Ratio, Result, Results
 from .workloads import GROUPS
 
@@ -107,7 +107,7 @@ def draw_row(row: Row, top: int, scale: Scale, is_striped: bool) -> list[str]:
     return [
         *([box(MARGIN - 8, y, WIDTH - 2 * MARGIN + 16, ROW, "stripe")] if is_striped else []),
         text(MARGIN, y + 4.5, row.workload.title),
-        text(MEASURE_LEFT, y + 4.5, METRICS[row.workload.metric].label, "quiet"),
+        text(MEASURE_LEFT, y + 4.5, row.workload.label(), "quiet"),
         box(left, y, max(right - left, 2), 13, ratio.verdict),
         *([whisker(scale.x(ratio.low), scale.x(ratio.high), y)] if ratio.low != ratio.high else []),
         *(mark(peer, scale.x(value), y) for peer, value in row.peers.items()),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import Failure, chart, contest, machine, programs, tables
 from .contest import Lineup
-from .model import BOXGATE, METRICS, Workload, digits
+from .model import BOXGATE, Workload, digits
 from .options import Options, parse
 from .results import Result, Results
 from .tables import BOX_API
@@ -96,7 +96,7 @@ def describe(workload: Workload, result: Result) -> None:
         print(f"  {name}:", *(f"{metric}={digits(result.median(name, metric))}" for metric in series))
     for name in result.contenders:
         if name != BOXGATE and (ratio := result.advantage(BOXGATE, workload.metric, over=name)):
-            print(f"  => {workload.name}, {METRICS[workload.metric].label}, advantage over {name}: {ratio}")
+            print(f"  => {workload.name}, {workload.label()}, advantage over {name}: {ratio}")
     if "other_load" in result.contenders[BOXGATE] and result.median(BOXGATE, "other_load") > DISTURBED:
         print("  warning: other work was running, so these figures are not to be trusted")
 

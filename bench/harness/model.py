@@ -13,7 +13,7 @@ Series = dict[str, list[float]]
 
 @dataclass(frozen=True)
 class Metric:
-    label: str
+    label: str  # {} stands for what the workload counts
     unit: str
     scale: float = 1
     higher_is_better: bool = False
@@ -28,7 +28,7 @@ def digits(value: float) -> str:
 
 
 METRICS = {
-    "cpu_us": Metric("CPU each", "µs"),
+    "cpu_us": Metric("CPU per {}", "µs"),
     "rps": Metric("requests a second", "", higher_is_better=True),
     "p50_us": Metric("median latency", "µs"),
     "p95_us": Metric("p95 latency", "µs"),
@@ -37,11 +37,11 @@ METRICS = {
     "p95_ms": Metric("p95 time", "ms"),
     "cpu_s_per_gib": Metric("CPU per GiB", "ms", 1000),
     "gib_per_s": Metric("throughput", "GiB/s", higher_is_better=True),
-    "kib_per_tunnel": Metric("memory each", "KiB"),
+    "kib_per_tunnel": Metric("memory per tunnel", "KiB"),
     "rss_mib": Metric("memory", "MiB"),
-    "calls_per_request": Metric("access calls each", ""),
-    "dials_per_request": Metric("dials each", ""),
-    "spans_per_request": Metric("spans exported each", ""),
+    "calls_per_request": Metric("access calls per {}", ""),
+    "dials_per_request": Metric("dials per {}", ""),
+    "spans_per_request": Metric("spans sent per {}", ""),
 }
 
 
@@ -63,6 +63,7 @@ class Workload:
     api: str = ""  # arguments of the rig's servers
     also: tuple[str, ...] = ()  # further metrics to report
     peers: tuple[str, ...] = (NGINX,)
+    counts: str = "request"
     peer_client: str | None = None  # where a peer cannot do what Boxgate does
     nginx_buffer: str = "4k"  # nginx's default; raised where bulk bytes move
     tls: bool = False
@@ -78,6 +79,9 @@ class Workload:
     @property
     def kind(self) -> str:
         return self.client.split()[0]
+
+    def label(self, metric: str | None = None) -> str:
+        return METRICS[metric or self.metric].label.format(self.counts)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .model import BOXGATE, METRICS, NGINX, PEERS, Group, Workload
+from .model import BOXGATE, METRICS, NGINX, PEERS, Group, Workload, digits
 from .results import Result, Results
 from .workloads import GROUPS, WORKLOADS
 
@@ -41,7 +41,13 @@ def row(workload: Workload, result: Result) -> list[str]:
         for name in (BOXGATE, NGINX)
     ]
     ratio = str(result.advantage(BOXGATE, workload.metric) or MISSING)
-    return [f"`{workload.name}`: {workload.title}", metric.label, *values, ratio, "; ".join(notes(workload, result))]
+    return [
+        f"`{workload.name}`: {workload.title}",
+        workload.label(),
+        *values,
+        ratio,
+        "; ".join(notes(workload, result)),
+    ]
 
 
 def notes(workload: Workload, result: Result) -> list[str]:
@@ -50,7 +56,7 @@ def notes(workload: Workload, result: Result) -> list[str]:
         found.append(f"**{cost.median - 1:+.0%}** CPU against {workload.baseline.name}")
     for name in workload.also:
         metric = METRICS[name]
-        note = f"{metric.label} {metric.show(result.median(BOXGATE, name))}"
+        note = f"{workload.label(name)} {metric.show(result.median(BOXGATE, name))}"
         if NGINX in result.contenders and name != workload.must_count:
             note += f" (nginx {metric.show(result.median(NGINX, name))})"
         found.append(note)
@@ -63,15 +69,15 @@ def peers_table(results: Results) -> str:
 
     def cell(result: Result, peer: str, metric: str) -> str:
         ratio = result.advantage(BOXGATE, metric, over=peer)
-        return f"{METRICS[metric].show(result.median(peer, metric))} ({ratio.median:.2f}×)" if ratio else MISSING
+        return f"{METRICS[metric].show(result.median(peer, metric))} ({digits(ratio.median)}×)" if ratio else MISSING
 
     rows = [
-        [f"`{name}`", METRICS[workload.metric].label, *(cell(results[name], peer, workload.metric) for peer in peers)]
+        [f"`{name}`", workload.label(), *(cell(results[name], peer, workload.metric) for peer in peers)]
         for name, workload in WORKLOADS.items()
         if name in results and set(peers) & set(results[name].contenders)
     ]
     head = [f"{peer}, with no access check" if peer == "HAProxy" else peer for peer in peers]
-    return table(["Workload", "Measure", *head], "llrrr", rows)
+    return table(["Workload", "Measure (and Boxgate's advantage)", *head], "llrrr", rows)
 
 
 def setup_table(results: Results) -> str:

@@ -36,20 +36,33 @@ PROTOCOLS = (
     Workload("http2", "HTTP/2 over TLS", "cpu_us", "streams --connections 4 --streams 16", tls=True),
     Workload("new-connection", "New connection", "cpu_us", f"{ONE_BOX} --reconnect true"),
     Workload("upload", "1 MiB uploads", "cpu_us", "load --connections 8 --body upload", nginx_buffer="256k"),
-    Workload("websocket", "Small WebSocket messages", "cpu_us", "ping --connections 64"),
-    Workload("websocket-setup", "WebSocket set-up", "cpu_us", WEBSOCKET_SETUP),
+    Workload("websocket", "Small WebSocket messages", "cpu_us", "ping --connections 64", counts="echo"),
+    Workload("websocket-setup", "WebSocket set-up", "cpu_us", WEBSOCKET_SETUP, counts="tunnel"),
     Workload(
         "connect-setup",
-        "CONNECT set-up (nginx: WebSocket)",
+        "CONNECT (nginx: WebSocket)",
         "cpu_us",
         f"{WEBSOCKET_SETUP} --via connect",
+        counts="tunnel",
         peer_client=WEBSOCKET_SETUP,
     ),
 )
 
 FEATURES = (
-    Workload("page", "1,500-file page, 20 ms API", "p50_ms", "page --files 1500", PAGE_API, CALLS, tls=True, rounds=3),
-    Workload("wake", "From listen to first byte", "p50_ms", "wake --api-port @API_PORT@", also=("p95_ms",), peers=()),
+    Workload(
+        "page",
+        "1,500-file page, 20 ms API",
+        "p50_ms",
+        "page --files 1500",
+        PAGE_API,
+        CALLS,
+        counts="page",
+        tls=True,
+        rounds=3,
+    ),
+    Workload(
+        "wake", "Wake, from listen to first byte", "p50_ms", "wake --api-port @API_PORT@", also=("p95_ms",), peers=()
+    ),
     Workload(
         "tracing",
         "Tracing on (nginx: none)",
