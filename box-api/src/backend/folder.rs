@@ -1,17 +1,16 @@
 //! `BOX_API_DATA_DIR`: answers from files, cached for as long as a file is unchanged.
 
 use std::collections::HashMap;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use super::dm_log::DmLog;
 use super::document::{Document, FLEET, Shape, THREADS, UNREAD};
+use super::version::Version;
 use super::without_bom;
 use crate::error::Error;
 use crate::ops::{BuiltIn, Given};
@@ -20,8 +19,6 @@ use crate::scope::Lookup;
 
 const MAX_DOCUMENT: u64 = 32 * 1024 * 1024;
 const MAX_CACHED_BYTES: usize = 8 * 1024 * 1024;
-/// File times are coarse, so a file this fresh could change again without its stamp changing.
-const SETTLING: Duration = Duration::from_millis(50);
 
 pub(crate) struct Folder {
     fleet: DataFile,
@@ -71,31 +68,6 @@ struct Question {
     limit: usize,
 }
 
-/// Tells one version of a file from another. Unlike its modification time, a file's change time
-/// cannot be set back.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Stamp {
-    pub inode: (u64, u64),
-    pub size: u64,
-    pub changed: Duration,
-}
-
-impl Stamp {
-    pub fn of(file: &Metadata) -> Self {
-        Self {
-            inode: (file.dev(), file.ino()),
-            size: file.len(),
-            changed: Duration::from_secs(file.ctime().cast_unsigned())
-                + Duration::from_nanos(file.ctime_nsec().cast_unsigned()),
-        }
-    }
-
-    fn if_settled(self) -> Option<Self> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        (now.abs_diff(self.changed) > SETTLING).then_some(self)
-    }
-}
-
 struct DataFile {
     path: PathBuf,
     answers: parking_lot::Mutex<Answers>,
@@ -104,7 +76,7 @@ struct DataFile {
 
 #[derive(Default)]
 struct Answers {
-    stamp: Stamp,
+    version: Version,
     by_question: HashMap<Question, Bytes>,
     bytes: usize,
 }
@@ -112,16 +84,23 @@ struct Answers {
 impl DataFile {
     async fn answer(&self, question: Question) -> Result<Bytes, String> {
         let metadata = self.path.metadata().map_err(|error| error.to_string())?;
-        if let Some(answer) = self.answers.lock().get(Stamp::of(&metadata), &question) {
+        let version = Version::of(&metadata);
+        let cached = || self.answers.lock().get(version, &question);
+        if let Some(answer) = cached() {
             return Ok(answer);
         }
         // The lock is given up between steps, so a long search holds up no other lookup.
         loop {
             let mut reader = self.reader.clone().lock_owned().await;
+            if let Some(answer) = cached() {
+                return Ok(answer);
+            }
             let (path, asked) = (self.path.clone(), question.clone());
-            if let (settled, Some(answer)) = off_thread(move || reader.step(&path, &asked)).await? {
-                if let Some(stamp) = settled {
-                    self.answers.lock().put(stamp, question, answer.clone());
+            let (step, reader) = off_thread(move || (reader.step(&path, &asked), reader)).await;
+            if let (version, Some(answer)) = step? {
+                // A busy log never settles, but every append changes its size.
+                if version.is_settled || matches!(*reader, Reader::DmLog(_)) {
+                    self.answers.lock().put(version, question, answer.clone());
                 }
                 return Ok(answer);
             }
@@ -130,17 +109,17 @@ impl DataFile {
 }
 
 impl Answers {
-    fn get(&self, stamp: Stamp, question: &Question) -> Option<Bytes> {
+    fn get(&self, version: Version, question: &Question) -> Option<Bytes> {
         let answer = self.by_question.get(question);
-        answer.filter(|_| self.stamp == stamp).cloned()
+        answer.filter(|_| self.version == version).cloned()
     }
 
-    fn put(&mut self, stamp: Stamp, question: Question, answer: Bytes) {
+    fn put(&mut self, version: Version, question: Question, answer: Bytes) {
         const ENTRY_OVERHEAD: usize = 256;
-        if self.stamp != stamp || self.bytes > MAX_CACHED_BYTES {
+        if self.version != version || self.bytes > MAX_CACHED_BYTES {
             *self = Self::default();
         }
-        self.stamp = stamp;
+        self.version = version;
         self.bytes += answer.len() + ENTRY_OVERHEAD;
         self.by_question.insert(question, answer);
     }
@@ -152,30 +131,26 @@ enum Reader {
 }
 
 struct Loaded {
-    settled: Option<Stamp>,
+    version: Version,
     whole: Bytes,
     document: Document,
 }
 
 impl Reader {
-    /// Returns the file's stamp if it can be trusted, and the answer unless more steps are needed.
-    fn step(
-        &mut self,
-        path: &Path,
-        question: &Question,
-    ) -> Result<(Option<Stamp>, Option<Bytes>), String> {
+    /// Returns the version that it read, and the answer unless more steps are needed.
+    fn step(&mut self, path: &Path, asked: &Question) -> Result<(Version, Option<Bytes>), String> {
         let describe = |error: std::io::Error| error.to_string();
         let file = File::open(path).map_err(describe)?;
-        let stamp = Stamp::of(&file.metadata().map_err(describe)?);
-        let (settled, agent) = (stamp.if_settled(), question.agent.as_deref());
+        let version = Version::of(&file.metadata().map_err(describe)?);
+        let agent = asked.agent.as_deref();
         let answer = match self {
-            Self::DmLog(log) => {
-                (log.step(&file, stamp, agent, question.limit)).map_err(describe)?
-            }
+            Self::DmLog(log) => log
+                .step(&file, version.stamp, agent, asked.limit)
+                .map_err(describe)?,
             Self::Document(shape, loaded) => {
                 let loaded = match loaded {
-                    Some(loaded) if loaded.settled == Some(stamp) => loaded,
-                    _ => loaded.insert(Loaded::read(file, settled, *shape)?),
+                    Some(loaded) if version.is_settled && loaded.version == version => loaded,
+                    _ => loaded.insert(Loaded::read(file, version, *shape)?),
                 };
                 Some(match agent {
                     Some(agent) => loaded.document.slice(agent)?,
@@ -183,12 +158,12 @@ impl Reader {
                 })
             }
         };
-        Ok((settled, answer))
+        Ok((version, answer))
     }
 }
 
 impl Loaded {
-    fn read(file: File, settled: Option<Stamp>, shape: Shape) -> Result<Self, String> {
+    fn read(file: File, version: Version, shape: Shape) -> Result<Self, String> {
         let mut text = Vec::new();
         let length = file.take(MAX_DOCUMENT + 1).read_to_end(&mut text);
         if length.map_err(|error| error.to_string())? as u64 > MAX_DOCUMENT {
@@ -196,7 +171,7 @@ impl Loaded {
         }
         let json = without_bom(&text);
         Ok(Self {
-            settled,
+            version,
             document: Document::parse(json, shape)?,
             whole: Bytes::copy_from_slice(json),
         })

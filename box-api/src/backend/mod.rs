@@ -5,6 +5,7 @@ mod dm_log;
 mod document;
 mod folder;
 mod upstream;
+mod version;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -31,7 +31,7 @@ const SPAN: i64 = 120;
 const LIFETIME: i64 = SPAN + 2 * CLOCK_WINDOW + 60;
 const DEADLINE: Duration = Duration::from_secs(2);
 
-/// Sized for a small Pod: a nonce takes up to 20 bytes here, and about 50 in Redis.
+/// Sized for a small Pod: a nonce takes 10 to 30 bytes here, and about 60 in Redis.
 const LOCAL_CAPACITY: usize = 4_000_000;
 const REDIS_CAPACITY: usize = 1_000_000;
 

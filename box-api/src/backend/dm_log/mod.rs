@@ -15,7 +15,7 @@ use std::os::unix::fs::FileExt;
 use bytes::Bytes;
 
 use super::MAX_OUTPUT;
-use super::folder::Stamp;
+use super::version::Stamp;
 use index::{Entry, Index};
 
 /// The most that one step reads, and therefore the longest line.

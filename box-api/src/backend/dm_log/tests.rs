@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
+use crate::backend::version::Version;
 
 /// The entries, and how many steps it took to find them.
 fn look_up(log: &mut DmLog, path: &Path, agent: Option<&str>, limit: usize) -> (Value, usize) {
     let file = File::open(path).unwrap();
-    let stamp = Stamp::of(&file.metadata().unwrap());
+    let stamp = Version::of(&file.metadata().unwrap()).stamp;
     let step = |count| Some((log.step(&file, stamp, agent, limit).unwrap()?, count));
     let (answer, steps) = (1..10_000).find_map(step).unwrap();
     let answer: Value = serde_json::from_slice(&answer).unwrap();
