@@ -53,7 +53,7 @@ impl SampleFleet {
         let key = self.path("key").replace('\'', r"'\''");
         format!(
             "A box-api lookup signed as {IDENTITY}, good once in the next five minutes:\n  \
-             curl -s {url}{LOOKUP} -H '{headers}'\n\
+             curl -s -w '\\n' {url}{LOOKUP} -H '{headers}'\n\
              Or sign your own with the shell client and the throwaway key:\n  \
              curl -s {url}/box | BOX_URL={url} BOX_IDENTITY={IDENTITY} BOX_KEY='{key}' sh -s dm log"
         )
@@ -75,7 +75,7 @@ fn data() -> [(&'static str, String); 4] {
         let (id, ts) = (format!("{agent}-1"), jiff::Timestamp::now());
         json!({"type": "sent", "id": id, "agent": agent, "to": to, "ts": ts}).to_string()
     });
-    let answer = |list: &str, rows| format!("{:#}\n", json!({"ok": true, list: rows}));
+    let answer = |list: &str, rows| json!({"ok": true, list: rows}).to_string();
     [
         ("fleet.json", answer("fleet", fleet)),
         ("threads.json", answer("threads", threads)),
