@@ -1,6 +1,7 @@
 //! Everything that the environment configures, validated once at start.
 
 pub(crate) mod api_key;
+mod env_file;
 pub(crate) mod live;
 mod services;
 mod vars;

@@ -5,6 +5,8 @@ use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::env_file;
+
 const ENV_FILES: [&str; 3] = [".env", ".env.local", ".env.production"];
 
 /// The environment, overridden by each `.env` file up to the first that is missing.
@@ -15,35 +17,16 @@ pub fn environment() -> Result<HashMap<String, String>, String> {
         .collect();
     for file in ENV_FILES {
         let text = match std::fs::read_to_string(file) {
-            Ok(text) => text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+            Ok(text) => text,
             // A Python virtual environment is often a folder named `.env`.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::IsADirectory) => {
                 break;
             }
             Err(error) => return Err(format!("{file} cannot be read: {error}")),
         };
-        for entry in dotenvy::from_read_iter(text.as_bytes()) {
-            let (name, value) = entry.map_err(|error| describe(file, &text, &error))?;
-            vars.insert(name, value);
-        }
+        vars.extend(env_file::parse(&text).map_err(|fault| format!("{file}, {fault}"))?);
     }
     Ok(vars)
-}
-
-/// dotenvy's own message quotes the line, which may hold a secret.
-fn describe(file: &str, text: &str, error: &dotenvy::Error) -> String {
-    let line = match error {
-        dotenvy::Error::LineParse(bad, _) => {
-            let bad = bad.lines().next().unwrap_or_default().trim();
-            text.lines()
-                .position(|line| line.contains(bad) && !line.trim_start().starts_with('#'))
-        }
-        _ => None,
-    };
-    let place = line
-        .map(|index| format!(", line {}", index + 1))
-        .unwrap_or_default();
-    format!("{file}{place}: expected NAME=value, with quotes around a value that has spaces")
 }
 
 /// Faults name the variable and never quote its value, in case a secret went to the wrong one.
