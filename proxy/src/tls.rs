@@ -22,7 +22,7 @@ static CLIENT: LazyLock<ClientConfig> = LazyLock::new(|| {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is the one crypto library here"
 )]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
