@@ -107,9 +107,12 @@ impl App {
                 .uses_previous()
                 .then_some("the API refuses the changed API key; the previous key stays in use"),
         };
+        let certificate = self.settings.certificate.as_ref();
         self.live
-            .problem()
+            .problem
+            .get()
             .into_iter()
+            .chain(certificate.and_then(|certificate| certificate.problem.get()))
             .chain(key_problem.map(String::from))
             .chain(self.box_api.problems())
             .collect()

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::settings::watch::FileWatch;
+use crate::settings::watch::{FileWatch, Problem};
 
 pub struct Certificate {
     chain: PathBuf,
@@ -18,6 +18,7 @@ pub struct Certificate {
     config: ArcSwap<ServerConfig>,
     /// Made before the first read, and taken by `keep_current`.
     watch: Mutex<Option<FileWatch>>,
+    pub problem: Problem,
 }
 
 impl Certificate {
@@ -29,6 +30,7 @@ impl Certificate {
             key,
             config,
             watch,
+            problem: Problem::default(),
         })
     }
 
@@ -41,14 +43,16 @@ impl Certificate {
             return;
         };
         loop {
-            watch.changed().await;
-            match read_config(&self.chain, &self.key) {
-                Ok(config) => {
-                    self.config.store(Arc::new(config));
-                    tracing::info!("TLS certificate reloaded");
-                }
-                Err(fault) => tracing::error!("{fault}; the last good certificate stays in use"),
-            }
+            watch.changed(self.problem.get().is_some()).await;
+            let reloaded = read_config(&self.chain, &self.key).map(|config| {
+                self.config.store(Arc::new(config));
+                tracing::info!("TLS certificate reloaded");
+            });
+            self.problem.set(
+                reloaded
+                    .err()
+                    .map(|fault| format!("{fault}; the last good certificate stays in use")),
+            );
         }
     }
 }

@@ -164,7 +164,7 @@ async fn follow_live_file(worker: &'static Worker, path: PathBuf, mut watch: Fil
             tokio::spawn(worker.api.try_changed_key(keys.clone()));
             tried = Some(keys);
         }
-        watch.changed().await;
+        watch.changed(app.live.problem.get().is_some()).await;
         app.live.reload(&path, &app.settings, &app.box_api);
     }
 }

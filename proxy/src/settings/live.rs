@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arc_swap::{ArcSwap, Guard};
 use boxgate_box_api::BoxApi;
 use boxgate_crds::live::{LiveSettings, Oidc};
-use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use super::Settings;
 use super::api_key::{self, ApiKeys};
+use super::watch::Problem;
 use crate::cache::seal::Seal;
 use crate::session::keyring::Keyring;
 use crate::session::oidc::overlay;
@@ -67,8 +67,7 @@ impl Live {
 
 pub struct LiveState {
     current: ArcSwap<Live>,
-    /// Why the file on disk is not the one in force.
-    problem: Mutex<Option<String>>,
+    pub problem: Problem,
 }
 
 impl LiveState {
@@ -76,7 +75,7 @@ impl LiveState {
         let live = Live::new(settings, &LiveSettings::default(), &Live::default());
         Self {
             current: ArcSwap::from_pointee(live),
-            problem: Mutex::default(),
+            problem: Problem::default(),
         }
     }
 
@@ -84,24 +83,13 @@ impl LiveState {
         self.current.load()
     }
 
-    pub fn problem(&self) -> Option<String> {
-        self.problem.lock().clone()
-    }
-
     /// Puts the file in force, or keeps the last good settings and says why.
     pub fn reload(&self, path: &Path, settings: &Settings, box_api: &BoxApi) {
-        let problem = match self.apply(path, settings, box_api) {
-            Ok(()) => None,
-            Err(why) => {
-                let problem = format!(
-                    "BOXGATE_CONFIG ({}) {why}; the last good settings stay in force",
-                    path.display()
-                );
-                tracing::error!("{problem}");
-                Some(problem)
-            }
-        };
-        *self.problem.lock() = problem;
+        let path_shown = path.display();
+        self.problem
+            .set(self.apply(path, settings, box_api).err().map(|why| {
+                format!("BOXGATE_CONFIG ({path_shown}) {why}; the last good settings stay in force")
+            }));
     }
 
     fn apply(&self, path: &Path, settings: &Settings, box_api: &BoxApi) -> Result<(), String> {
