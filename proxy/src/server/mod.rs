@@ -15,6 +15,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -23,6 +24,7 @@ use self::shutdown::Signals;
 use crate::Failure;
 use crate::app::{App, Worker};
 use crate::settings::Settings;
+use crate::settings::api_key::ApiKeys;
 use crate::settings::watch::FileWatch;
 use crate::telemetry::Exporters;
 
@@ -154,7 +156,7 @@ fn start_services(app: &'static App) {
 
 async fn follow_live_file(worker: &'static Worker, path: PathBuf, mut watch: FileWatch) {
     let app = worker.app;
-    let mut tried = None;
+    let mut tried: Option<Arc<ApiKeys>> = None;
     loop {
         if let Some(keys) = app.live.load().api_keys.clone()
             && !tried
@@ -164,7 +166,13 @@ async fn follow_live_file(worker: &'static Worker, path: PathBuf, mut watch: Fil
             tokio::spawn(worker.api.try_changed_key(keys.clone()));
             tried = Some(keys);
         }
-        watch.changed(app.live.problem.get().is_some()).await;
-        app.live.reload(&path, &app.settings, &app.box_api);
+        tokio::select! {
+            () = watch.changed(app.live.problem.get().is_some()) => {
+                app.live.reload(&path, &app.settings, &app.box_api);
+            }
+            Some(()) = OptionFuture::from(tried.as_ref().map(|keys| keys.switched.notified())) => {
+                app.live.follow_api_key(&app.settings);
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use http::HeaderValue;
+use tokio::sync::Notify;
 
 /// The `Authorization` value for a key, if the key can stand in a header.
 pub fn bearer(key: &str) -> Option<HeaderValue> {
@@ -15,18 +16,27 @@ pub struct ApiKeys {
     pub configured: HeaderValue,
     pub previous: Option<HeaderValue>,
     uses_previous: AtomicBool,
+    /// The API has accepted or refused the configured key.
+    is_tried: AtomicBool,
+    /// Told when the key in use changes.
+    pub switched: Notify,
 }
 
 impl ApiKeys {
     /// The keys after `configured` has been set, where `before` were in force.
     pub fn new(configured: HeaderValue, before: Option<&Self>) -> Self {
         let previous = before
-            .map(|keys| keys.in_use().clone())
+            .map(|keys| match &keys.previous {
+                Some(previous) if !keys.is_tried.load(Ordering::Relaxed) => previous.clone(),
+                _ => keys.in_use().clone(),
+            })
             .filter(|key| *key != configured);
         Self {
             configured,
             previous,
             uses_previous: AtomicBool::new(false),
+            is_tried: AtomicBool::new(false),
+            switched: Notify::new(),
         }
     }
 
@@ -41,6 +51,12 @@ impl ApiKeys {
             .unwrap_or(&self.configured)
     }
 
+    /// The key in use, without its `Bearer`.
+    pub fn secret(&self) -> &str {
+        let header = str::from_utf8(self.in_use().as_bytes());
+        &header.expect("it was made from text")["Bearer ".len()..]
+    }
+
     /// The key to try after the API has refused `key`.
     pub fn other_than(&self, key: &HeaderValue) -> Option<&HeaderValue> {
         if *key == self.configured {
@@ -52,8 +68,10 @@ impl ApiKeys {
 
     /// Records that the API takes `key`.
     pub fn prefer(&self, key: &HeaderValue) {
+        self.is_tried.store(true, Ordering::Relaxed);
         let is_previous = *key != self.configured;
         if self.uses_previous.swap(is_previous, Ordering::Relaxed) != is_previous {
+            self.switched.notify_one();
             if is_previous {
                 tracing::error!(
                     "the API refuses the changed API key; the previous key stays in use"

@@ -23,10 +23,11 @@ pub struct Live {
     pub seal: Option<Seal>,
     pub keyring: Keyring,
     pub oidc: Oidc,
+    file: Arc<LiveSettings>,
 }
 
 impl Live {
-    fn new(settings: &Settings, file: &LiveSettings, before: &Self) -> Self {
+    fn new(settings: &Settings, file: &Arc<LiveSettings>, before: &Self) -> Self {
         let api_key = file
             .api_key
             .as_deref()
@@ -37,6 +38,7 @@ impl Live {
                 Some(keys) if keys.configured == key => keys.clone(),
                 keys => Arc::new(ApiKeys::new(key, keys.as_deref())),
             });
+        let api_key = api_keys.as_deref().map(ApiKeys::secret);
         let single_key = settings
             .cookie_key
             .as_ref()
@@ -57,8 +59,9 @@ impl Live {
         };
         Self {
             revision: file.revision.clone().unwrap_or_default(),
-            api_keys,
             seal: api_key.map(Seal::new),
+            api_keys,
+            file: file.clone(),
             keyring,
             oidc: overlay(&file.oidc.clone().unwrap_or_default(), &settings.oidc),
         }
@@ -72,7 +75,7 @@ pub struct LiveState {
 
 impl LiveState {
     pub fn new(settings: &Settings) -> Self {
-        let live = Live::new(settings, &LiveSettings::default(), &Live::default());
+        let live = Live::new(settings, &Arc::default(), &Live::default());
         Self {
             current: ArcSwap::from_pointee(live),
             problem: Problem::default(),
@@ -81,6 +84,14 @@ impl LiveState {
 
     pub fn load(&self) -> Guard<Arc<Live>> {
         self.current.load()
+    }
+
+    /// Keys that derive from the API key follow the one in use, so that a mistyped key signs
+    /// nobody out.
+    pub fn follow_api_key(&self, settings: &Settings) {
+        let before = self.load();
+        self.current
+            .store(Arc::new(Live::new(settings, &before.file, &before)));
     }
 
     /// Puts the file in force, or keeps the last good settings and says why.
@@ -96,7 +107,7 @@ impl LiveState {
         let text =
             std::fs::read_to_string(path).map_err(|error| format!("cannot be read: {error}"))?;
         let file = LiveSettings::parse(&text).map_err(|error| format!("is not valid: {error}"))?;
-        let before = self.load();
+        let (file, before) = (Arc::new(file), self.load());
         let live = Live::new(settings, &file, &before);
         if live.api_keys.is_none() && before.api_keys.is_some() {
             return Err("has no apiKey, and PROXY_API_KEY is not set".into());
