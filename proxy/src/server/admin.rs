@@ -7,11 +7,32 @@ use axum::{Json, Router};
 use boxgate_crds::live::ReplicaStatus;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
 
+use super::listener::PAUSE_AFTER_FAILURE;
 use crate::app::App;
+use crate::limits::HEAD_TIMEOUT;
 use crate::telemetry::metrics::METRICS;
 
-pub fn router(app: &'static App) -> Router {
+/// Unlike `axum::serve`, this drops clients that send nothing.
+pub async fn serve(app: &'static App, listener: TcpListener) {
+    let service = TowerToHyperService::new(router(app));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT);
+    loop {
+        if let Ok((stream, _)) = listener.accept().await {
+            tokio::spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
+        } else {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        }
+    }
+}
+
+fn router(app: &'static App) -> Router {
     Router::new()
         .route("/livez", get("ok\n"))
         .route("/readyz", get(readiness))

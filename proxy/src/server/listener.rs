@@ -17,7 +17,7 @@ use crate::telemetry::throttle::Throttle;
 const BACKLOG: i32 = 4096;
 /// How many connections past the limit are kept for long enough to be told so.
 const REFUSAL_ROOM: usize = 128;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
+pub const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
 
 /// Without an address, listens on all interfaces: IPv4, and IPv6 where the kernel has it.
 ///

@@ -62,9 +62,7 @@ impl Proxy {
         let app = App::start(settings, box_api, exporters.tracer());
         start_services(app);
         if let Some(admin) = admin {
-            tokio::spawn(
-                axum::serve(TcpListener::from_std(admin)?, admin::router(app)).into_future(),
-            );
+            tokio::spawn(admin::serve(app, TcpListener::from_std(admin)?));
         }
 
         let workers = (0..app.settings.workers)
