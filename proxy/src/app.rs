@@ -36,7 +36,7 @@ pub struct App {
     pub tracer: Option<SdkTracer>,
     /// The runtime for all that is not preview traffic: box-api, reloads, Redis, the admin port.
     pub services: Handle,
-    /// One token per client connection, tunnels included.
+    /// One token per client connection, tunnels included, and per HTTP/2 stream.
     pub connections: TaskTracker,
     /// A signal has come. The proxy may still be accepting.
     pub is_leaving: AtomicBool,

@@ -22,7 +22,7 @@ use super::client_io::ClientIo;
 use super::peer::{self, Exchange, Peer};
 use super::watchdog::{Order, Watchdog};
 use super::{preamble, router};
-use crate::app::Worker;
+use crate::app::{App, Worker};
 use crate::limits::{HEAD_TIMEOUT, MAX_HEADER_BYTES, MAX_HEADER_LINES, MAX_STREAMS};
 use crate::net::socket::Socket;
 use crate::settings::Settings;
@@ -72,7 +72,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, arrival: Arrival)
     }
     let peer = Peer::new(address, arrival.is_over_limit, arrival.slot);
     let service = service_fn(|request| {
-        let (request, exchange) = begin_exchange(&peer, request);
+        let (request, exchange) = begin_exchange(app, &peer, request);
         async move {
             let response = router::route(worker, request, &exchange).await;
             Ok::<_, Infallible>(response.map(|body| Counted {
@@ -121,7 +121,11 @@ async fn open(
     Ok((socket, address))
 }
 
-fn begin_exchange(peer: &Arc<Peer>, request: Request<Incoming>) -> (Request<Body>, Exchange) {
+fn begin_exchange(
+    app: &App,
+    peer: &Arc<Peer>,
+    request: Request<Incoming>,
+) -> (Request<Body>, Exchange) {
     let traffic = &peer.traffic;
     let has_body = !request.body().is_end_stream();
     let is_connect = request.method() == Method::CONNECT;
@@ -140,7 +144,12 @@ fn begin_exchange(peer: &Arc<Peer>, request: Request<Incoming>) -> (Request<Body
             Body::empty()
         }
     };
-    (request.map(counted), Exchange::new(peer))
+    let exchange = if traffic.is_http2.get() {
+        Exchange::of_stream(peer, app)
+    } else {
+        Exchange::new(peer)
+    };
+    (request.map(counted), exchange)
 }
 
 /// A body that keeps its connection busy.

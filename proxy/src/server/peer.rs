@@ -9,12 +9,13 @@ use http::{HeaderMap, HeaderValue};
 use ipnet::IpNet;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::app::App;
 use crate::headers::{self, X_FORWARDED_FOR};
 
 pub struct Peer {
     address: IpAddr,
     forwarded_for: HeaderValue,
-    pub is_over_limit: bool,
+    is_over_limit: bool,
     pub traffic: Traffic,
     _slot: TaskTrackerToken,
 }
@@ -115,27 +116,45 @@ fn header_value(address: IpAddr) -> HeaderValue {
 }
 
 /// Keeps a connection busy and counted. A request, its two bodies and its tunnel each hold one.
-pub struct Exchange(Arc<Peer>);
+pub struct Exchange {
+    peer: Arc<Peer>,
+    pub is_over_limit: bool,
+    stream_slot: Option<TaskTrackerToken>,
+}
 
 impl Exchange {
     pub fn new(peer: &Arc<Peer>) -> Self {
         peer.traffic.open_exchanges.fetch_add(1, Relaxed);
-        Self(peer.clone())
+        Self {
+            peer: peer.clone(),
+            is_over_limit: peer.is_over_limit,
+            stream_slot: None,
+        }
+    }
+
+    /// An HTTP/2 stream needs a tunnel and buffers of its own, so it counts as a connection.
+    pub fn of_stream(peer: &Arc<Peer>, app: &App) -> Self {
+        let mut exchange = Self::new(peer);
+        exchange.is_over_limit = app.connections.len() >= app.settings.max_connections;
+        exchange.stream_slot = (!exchange.is_over_limit).then(|| app.connections.token());
+        exchange
     }
 
     pub fn peer(&self) -> &Peer {
-        &self.0
+        &self.peer
     }
 }
 
 impl Clone for Exchange {
     fn clone(&self) -> Self {
-        Self::new(&self.0)
+        let mut copy = Self::new(&self.peer);
+        copy.stream_slot.clone_from(&self.stream_slot);
+        copy
     }
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.0.traffic.open_exchanges.fetch_sub(1, Relaxed);
+        self.peer.traffic.open_exchanges.fetch_sub(1, Relaxed);
     }
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use axum::body::Body;
-use http::header::{CONNECTION, DATE};
+use http::header::{CONNECTION, COOKIE, DATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use tokio_util::task::AbortOnDropHandle;
@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::peer::Exchange;
 use crate::app::Worker;
 use crate::error::Error;
-use crate::limits::MAX_HEADER_BYTES;
+use crate::limits::{MAX_HEADER_BYTES, MAX_HEADER_LINES};
 use crate::preview::caller::Kind;
 use crate::preview::host::{self, Host, Target};
 use crate::preview::{self, Visit, warning};
@@ -73,7 +73,7 @@ pub async fn route(
     }
     // After a refused tunnel, the bytes that follow were meant for it and must not be read as a request.
     if version != Version::HTTP_2
-        && (kind != Kind::Http || app.is_leaving() || exchange.peer().is_over_limit)
+        && (kind != Kind::Http || app.is_leaving() || exchange.is_over_limit)
     {
         response
             .headers_mut()
@@ -96,7 +96,11 @@ fn destination_of(request: &Parts, kind: Kind, site: &Site) -> Result<Destinatio
         .headers
         .iter()
         .map(|(name, value)| name.as_str().len() + value.len());
-    if header_bytes.sum::<usize>() > MAX_HEADER_BYTES as usize {
+    // hyper counts only HTTP/1's lines. HTTP/2 gives each cookie a line of its own.
+    let has_too_many = request.headers.len() > MAX_HEADER_LINES
+        && request.headers.len() - request.headers.get_all(COOKIE).iter().count()
+            > MAX_HEADER_LINES;
+    if has_too_many || header_bytes.sum::<usize>() > MAX_HEADER_BYTES as usize {
         return Err(Error::HeadersTooLarge);
     }
     if !preview::has_plain_framing(&request.headers) {
@@ -136,7 +140,7 @@ async fn dispatch(
     client: (IpAddr, HeaderValue),
     exchange: &Exchange,
 ) -> Response {
-    let is_over_limit = exchange.peer().is_over_limit;
+    let is_over_limit = exchange.is_over_limit;
     match destination {
         Err(error) => pages::error(error, &head),
         // A full proxy is still alive, and must not be restarted for it.

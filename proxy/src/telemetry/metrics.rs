@@ -151,7 +151,7 @@ impl Metrics {
             connections: add(
                 into,
                 "connections",
-                "Open client connections",
+                "Open client connections and HTTP/2 streams",
                 Gauge::default(),
             ),
             connections_limit: add(
