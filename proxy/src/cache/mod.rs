@@ -17,8 +17,9 @@ use crate::settings::live::LiveState;
 pub struct Caches {
     pub inbound: Cache<bool>,
     pub runners: Cache<Runner>,
-    /// Only the presence of an entry matters in these two.
+    /// Holds `false`. A `true` that someone else wrote means nothing.
     pub rejected_bearers: Cache<bool>,
+    /// Only the presence of an entry matters.
     pub reported_activity: Cache<bool>,
 }
 

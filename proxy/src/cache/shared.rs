@@ -19,6 +19,8 @@ pub struct SharedStore {
     client: Client,
     connection: Mutex<Option<MultiplexedConnection>>,
     is_prompt: AtomicBool,
+    /// Why it is left out, so that a long outage is logged once.
+    last_cause: Mutex<String>,
 }
 
 impl SharedStore {
@@ -27,6 +29,7 @@ impl SharedStore {
             client,
             connection: Mutex::default(),
             is_prompt: AtomicBool::new(false),
+            last_cause: Mutex::default(),
         }
     }
 
@@ -50,9 +53,9 @@ impl SharedStore {
         None
     }
 
-    /// Writes in the background.
-    pub fn set(&self, key: String, value: Vec<u8>, lifetime: Duration) {
-        let Some(mut connection) = self.prompt_connection() else {
+    /// Writes in the background, so a slow Redis is written to as well.
+    pub fn set(&'static self, key: String, value: Vec<u8>, lifetime: Duration) {
+        let Some(mut connection) = self.connection.lock().clone() else {
             return;
         };
         tokio::spawn(async move {
@@ -60,6 +63,10 @@ impl SharedStore {
             write.arg(key).arg(value).arg("EX").arg(lifetime.as_secs());
             if let Err(error) = write.exec_async(&mut connection).await {
                 METRICS.fail(Hop::Redis, &error);
+                // After a failover the old primary still answers, but its name leads elsewhere.
+                if error.code() == Some("READONLY") {
+                    *self.connection.lock() = None;
+                }
             }
         });
     }
@@ -71,6 +78,7 @@ impl SharedStore {
                 Ok(took) if took > PATIENCE => self.leave_out(&"it answers slowly"),
                 Ok(_) => {
                     if !self.is_prompt.swap(true, Ordering::Relaxed) {
+                        self.last_cause.lock().clear();
                         tracing::info!("caches are shared through Redis");
                     }
                 }
@@ -110,9 +118,12 @@ impl SharedStore {
 
     fn leave_out(&self, cause: &dyn std::fmt::Display) {
         self.is_prompt.store(false, Ordering::Relaxed);
-        METRICS.fail(
-            Hop::Redis,
-            &format_args!("caches are local for now: {cause}"),
-        );
+        let cause = format!("caches are local for now: {cause}");
+        let is_news = std::mem::replace(&mut *self.last_cause.lock(), cause.clone()) != cause;
+        if is_news {
+            METRICS.fail(Hop::Redis, &cause);
+        } else {
+            METRICS.count_failure(Hop::Redis);
+        }
     }
 }

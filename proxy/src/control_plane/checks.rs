@@ -67,7 +67,7 @@ impl Question for BearerCheck {
             .unwrap_or_default();
         let key = format!("{}:{}", self.box_id, hex::encode(crypto::sha256(bearer)));
         let rejected = &api.app.caches.rejected_bearers;
-        if rejected.get(&key).await.is_some() {
+        if rejected.get(&key).await.is_some_and(|valid| !valid.value) {
             return Ok(false);
         }
         let mut call = api

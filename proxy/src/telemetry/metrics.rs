@@ -220,8 +220,8 @@ impl Metrics {
         }
     }
 
-    /// Returns whether the failure should be logged too.
-    fn count_failure(&self, hop: Hop) -> bool {
+    /// Returns whether the log has room for the failure too.
+    pub fn count_failure(&self, hop: Hop) -> bool {
         let hop = &self.hops[hop as usize];
         hop.failures.inc();
         hop.log.admits()
