@@ -7,7 +7,10 @@ pub mod wake;
 
 use std::pin::Pin;
 
+use axum::body::Body;
+use futures_util::StreamExt;
 use http::HeaderValue;
+use http_body_util::{BodyStream, StreamBody};
 
 use self::activity::Presence;
 use crate::app::Worker;
@@ -84,6 +87,19 @@ impl Stay {
     pub fn revoked(&mut self) -> &mut Revocation {
         self.revocation
             .get_or_insert_with(|| recheck::watch(self.worker, &self.grant, &self.visitor))
+    }
+
+    /// Fails a request body once access has ended. An HTTP/2 link sends it from a task of its own,
+    /// which goes on even while the client holds the response back.
+    pub fn until_revoked(&self, body: Body) -> Body {
+        let revoked = recheck::signal(self.worker, &self.grant, &self.visitor);
+        Body::new(StreamBody::new(BodyStream::new(body).map(move |frame| {
+            if revoked.is_cancelled() {
+                Err(axum::Error::new("access was revoked"))
+            } else {
+                frame
+            }
+        })))
     }
 
     /// The little that a tunnel has to keep.

@@ -24,17 +24,27 @@ const EXPIRY_MARGIN: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Rechecks(Mutex<HashMap<Grant, Arc<CancellationToken>>>);
 
-pub(super) fn watch(worker: &'static Worker, grant: &Grant, visitor: &HeaderValue) -> Revocation {
-    let open = METRICS.open_stream();
+/// Cancelled when access ends. The grant is rechecked for as long as this is held.
+pub(super) fn signal(
+    worker: &'static Worker,
+    grant: &Grant,
+    visitor: &HeaderValue,
+) -> Arc<CancellationToken> {
     let mut watched = worker.app.rechecks.0.lock();
-    let revoked = match watched.get(grant) {
+    match watched.get(grant) {
         Some(revoked) => revoked.clone(),
         None if worker.app.settings.stream_recheck.is_zero() => Arc::default(),
         None => {
             tokio::spawn(keep_checking(worker, grant.clone(), visitor.clone()));
             watched.entry(grant.clone()).or_default().clone()
         }
-    };
+    }
+}
+
+/// Also counts as an open stream.
+pub(super) fn watch(worker: &'static Worker, grant: &Grant, visitor: &HeaderValue) -> Revocation {
+    let open = METRICS.open_stream();
+    let revoked = signal(worker, grant, visitor);
     Box::pin(async move {
         let _open = open;
         revoked.cancelled().await;

@@ -75,6 +75,9 @@ pub async fn exchange(
     let protocol = protocol_for(visit);
     let mut request = guest_request(stay, visit, caller, protocol)?;
     let upload = (!body.is_end_stream()).then(|| upload::attach(&mut request, body));
+    if protocol == Protocol::Http2 && upload.is_some() {
+        request = request.map(|body| stay.until_revoked(body));
+    }
     let mut pooled = stay.idle_link(protocol);
     loop {
         let may_be_stale = pooled.is_some();
