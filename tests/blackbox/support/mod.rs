@@ -96,6 +96,20 @@ pub async fn still_pending(future: impl IntoFuture) -> bool {
         .is_err()
 }
 
+/// For a test that opens thousands of sockets.
+pub fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = maximum;
+    setrlimit(Resource::Nofile, Rlimit { current, maximum }).unwrap();
+}
+
+/// A body that never pauses and never ends.
+pub fn endless_body() -> axum::body::Body {
+    let block = Ok::<&[u8], std::convert::Infallible>(&[b'x'; 16 * 1024]);
+    axum::body::Body::from_stream(futures_util::stream::repeat(block))
+}
+
 /// A header's value, which must not be repeated.
 #[track_caller]
 fn only_header<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a str> {

@@ -46,7 +46,12 @@ impl Stack {
 
     /// A replica of the proxy, with plain HTTP as its protocol, yet to be started.
     pub fn proxy(&self) -> Launch {
-        Program::boxgate()
+        self.configure(Program::boxgate())
+    }
+
+    /// Points any launch at this stack, such as one made with [`Program::through`].
+    pub fn configure(&self, launch: Launch) -> Launch {
+        launch
             .env("PROXY_PROTOCOL", "http")
             .env("PROXY_API_KEY", PROXY_KEY)
             .env("BOXLITE_API_URL", format!("{}/api", self.api.url()))
