@@ -1,4 +1,4 @@
-//! The fixed limits and deadlines that face clients and guests. `docs/operations.md` lists them.
+//! The fixed limits and deadlines that face clients and guests. `docs/limits-and-faults.md` lists them.
 
 use std::time::Duration;
 
