@@ -96,7 +96,7 @@ pub fn cookies(bytes: &[u8]) {
         expected
     );
 
-    let passed = cookies::from_guest(&line, "own.test").as_ref().map(parts);
+    let passed = cookies::from_guest(&line, b"own.test").as_ref().map(parts);
     assert_eq!(passed.is_none(), is_reserved(&parts(&line)[0]));
     for attribute in passed.iter().flatten().skip(1) {
         let squeezed = attribute.replace([' ', '\t'], "");

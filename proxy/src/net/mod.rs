@@ -3,6 +3,7 @@
 mod driver;
 pub mod endpoint;
 pub mod link;
+mod outbox;
 pub mod pool;
 mod reads_to_the_end;
 pub mod relay;

@@ -12,8 +12,8 @@ use super::link::Link;
 /// can add those without the system call that wakes its driver.
 pub const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_IDLE_SWEEPS: u32 = 180;
-/// Enough for every stream of one HTTP/2 client.
-const MAX_IDLE_PER_KEY: usize = 256;
+/// Below a busy preview's concurrency, its tunnels would be closed and dialled over and over.
+const MAX_IDLE_PER_KEY: usize = 1024;
 
 pub struct Pool<K>(Mutex<Shelves<K>>);
 

@@ -6,9 +6,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use parking_lot::MappedMutexGuard;
 use socket2::TcpKeepalive;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+
+use super::outbox::Tcp;
 
 /// Probes come sooner than the 60 s after which some load balancers forget a quiet flow.
 pub const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
@@ -25,7 +28,7 @@ pub struct Socket {
 }
 
 enum Transport {
-    Tcp(TcpStream),
+    Tcp(Tcp),
     /// TLS, or a stream of an HTTP/2 connection.
     Layered(Box<dyn Stream>),
 }
@@ -44,7 +47,7 @@ impl Socket {
     pub fn tcp(stream: TcpStream) -> Self {
         Self {
             unread: Bytes::new(),
-            transport: Transport::Tcp(stream),
+            transport: Transport::Tcp(Tcp::new(stream)),
         }
     }
 
@@ -64,10 +67,10 @@ impl Socket {
         self
     }
 
-    /// The TCP stream, if the kernel holds all that is left to read and nothing is encrypted.
-    pub fn as_bare_tcp(&self) -> Option<&TcpStream> {
+    /// The TCP stream, if nothing is encrypted or held back in either direction.
+    pub fn as_bare_tcp(&self) -> Option<MappedMutexGuard<'_, TcpStream>> {
         match &self.transport {
-            Transport::Tcp(stream) if self.unread.is_empty() => Some(stream),
+            Transport::Tcp(stream) if self.unread.is_empty() => stream.bare(),
             _ => None,
         }
     }
@@ -106,19 +109,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        // `send` skips the file layer that `writev` goes through, which outweighs a small copy.
-        const SMALL: usize = 4096;
-        match bufs {
-            [only] => self.poll_write(cx, only),
-            _ if bufs.iter().map(|buf| buf.len()).sum::<usize>() <= SMALL => {
-                let mut joined = arrayvec::ArrayVec::<u8, SMALL>::new();
-                for buf in bufs {
-                    io::Write::write_all(&mut joined, buf)?;
-                }
-                self.poll_write(cx, &joined)
-            }
-            _ => on_transport!(self, poll_write_vectored(cx, bufs)),
-        }
+        on_transport!(self, poll_write_vectored(cx, bufs))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -61,7 +61,7 @@ pub fn for_guest(headers: &HeaderMap) -> Option<HeaderValue> {
 
 /// A guest's `Set-Cookie` as the browser may have it: not under a reserved name, and not for
 /// the hosts of other boxes.
-pub fn from_guest(line: &HeaderValue, host_name: &str) -> Option<HeaderValue> {
+pub fn from_guest(line: &HeaderValue, host_name: &[u8]) -> Option<HeaderValue> {
     let (cookie, attributes) = split_once(line.as_bytes(), b';');
     if is_reserved(cookie) {
         return None;
@@ -73,7 +73,7 @@ pub fn from_guest(line: &HeaderValue, host_name: &str) -> Option<HeaderValue> {
             && !domain
                 .strip_prefix(b".")
                 .unwrap_or(domain)
-                .eq_ignore_ascii_case(host_name.as_bytes())
+                .eq_ignore_ascii_case(host_name)
     };
     let attributes = || attributes.split(|byte| *byte == b';');
     if !attributes().any(|attribute| is_foreign_domain(&attribute)) {

@@ -1,6 +1,7 @@
 //! What a request's host names: a port of a box, or the proxy itself.
 
 use std::fmt;
+use std::net::Ipv6Addr;
 
 use arrayvec::ArrayString;
 use http::HeaderValue;
@@ -9,6 +10,7 @@ use http::request::Parts;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
+use crate::headers::split_once;
 use crate::settings::Scheme;
 
 const BAD_BOX_ID: Error = Error::MalformedRequest("The host does not hold a valid box ID.");
@@ -20,21 +22,18 @@ pub struct BoxId(ArrayString<36>);
 
 impl BoxId {
     /// Whether such a box exists is the API's to say.
-    fn raw(text: &str) -> Option<Self> {
-        let is_safe = !text.is_empty()
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'));
-        ArrayString::from(text).ok().filter(|_| is_safe).map(Self)
+    fn raw(id: &[u8]) -> Option<Self> {
+        let is_safe = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        let id = str::from_utf8(id)
+            .ok()
+            .filter(|_| !id.is_empty() && id.iter().all(is_safe))?;
+        ArrayString::from(id).ok().map(Self)
     }
 
-    fn decode(digits: &str) -> Option<Self> {
+    fn decode(digits: &[u8]) -> Option<Self> {
         let mut id = [0; ENCODED_ID_BYTES];
         hex::decode_to_slice(digits, &mut id).ok()?;
-        let text = str::from_utf8(&id)
-            .ok()
-            .filter(|_| id.iter().all(u8::is_ascii_alphanumeric))?;
-        ArrayString::from(text).ok().map(Self)
+        Self::raw(&id).filter(|_| id.iter().all(u8::is_ascii_alphanumeric))
     }
 
     pub fn as_str(&self) -> &str {
@@ -56,20 +55,25 @@ pub struct Target {
 
 impl Target {
     /// Reads `<port>-<id>.<base>`. A host of another shape gives `None`.
-    pub fn parse(host: &str, is_connect: bool) -> Result<Option<Self>, Error> {
-        let Some((port, id)) = host
-            .split_once('.')
-            .and_then(|(label, _)| label.split_once('-'))
+    pub fn parse(host: impl AsRef<[u8]>, is_connect: bool) -> Result<Option<Self>, Error> {
+        let host = host.as_ref();
+        let (label, _) = split_once(host, b'.');
+        let (digits, id) = split_once(label, b'-');
+        let add_digit = |port: u16, digit: &u8| {
+            port.checked_mul(10)?
+                .checked_add(digit.is_ascii_digit().then(|| u16::from(digit - b'0'))?)
+        };
+        let has_shape = digits.len() < label.len() && label.len() < host.len();
+        let Some(port) = digits
+            .iter()
+            .try_fold(0, add_digit)
+            .filter(|port| has_shape && *port != 0)
         else {
             return Ok(None);
         };
-        let is_number = port.bytes().all(|byte| byte.is_ascii_digit());
-        let Some(port) = port.parse().ok().filter(|port| is_number && *port != 0) else {
-            return Ok(None);
-        };
-        let box_id = match id.strip_prefix("d-") {
+        let box_id = match id.strip_prefix(b"d-") {
             Some(digits) => BoxId::decode(digits).or_else(|| {
-                let is_encoded = is_connect || digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+                let is_encoded = is_connect || digits.iter().all(u8::is_ascii_hexdigit);
                 BoxId::raw(id).filter(|_| !is_encoded)
             }),
             None => BoxId::raw(id),
@@ -103,11 +107,7 @@ impl Host {
             (None, Some(header)) => header.clone(),
             (None, None) => HeaderValue::from_static(""),
         };
-        let is_valid = value.len() <= MAX_HOST_BYTES
-            && str::from_utf8(value.as_bytes())
-                .ok()
-                .and_then(name_of)
-                .is_some();
+        let is_valid = value.len() <= MAX_HOST_BYTES && is_valid(value.as_bytes());
         if is_valid {
             Ok(Self(value))
         } else {
@@ -123,12 +123,13 @@ impl Host {
         &self.0
     }
 
-    pub fn name(&self) -> &str {
-        split_port(self.as_str()).0
+    pub fn name(&self) -> &[u8] {
+        split_port(self.0.as_bytes()).0
     }
 
-    pub fn port(&self) -> Option<&str> {
-        split_port(self.as_str()).1.filter(|port| !port.is_empty())
+    /// Empty if there is none.
+    pub fn port(&self) -> &[u8] {
+        split_port(self.0.as_bytes()).1
     }
 
     pub fn base(&self) -> &str {
@@ -151,23 +152,26 @@ pub fn base_of(host: &str) -> &str {
 
 /// The name without its port and final dot, if the host has only characters that a host may have.
 pub fn name_of(host: &str) -> Option<&str> {
-    let (name, port) = split_port(host);
-    let is_valid = match name
-        .strip_prefix('[')
-        .and_then(|name| name.strip_suffix(']'))
-    {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => name.bytes().fold(true, |valid, byte| {
-            valid & (byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'.' | b'_' | b'+'))
-        }),
-    };
-    let has_valid_port = port.is_none_or(|port| port.bytes().all(|byte| byte.is_ascii_digit()));
-    (is_valid && has_valid_port).then(|| name.strip_suffix('.').unwrap_or(name))
+    let name = &host[..split_port(host.as_bytes()).0.len()];
+    is_valid(host.as_bytes()).then(|| name.strip_suffix('.').unwrap_or(name))
 }
 
-fn split_port(host: &str) -> (&str, Option<&str>) {
-    match host.rsplit_once(':') {
-        Some((name, port)) if !port.ends_with(']') => (name, Some(port)),
-        _ => (host, None),
+fn is_valid(host: &[u8]) -> bool {
+    let (name, port) = split_port(host);
+    let has_valid_name = match name {
+        [b'[', address @ .., b']'] => {
+            str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok())
+        }
+        _ => name
+            .iter()
+            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'+')),
+    };
+    has_valid_name && port.iter().all(u8::is_ascii_digit)
+}
+
+fn split_port(host: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memrchr(b':', host) {
+        Some(colon) if !host.ends_with(b"]") => (&host[..colon], &host[colon + 1..]),
+        _ => (host, &[]),
     }
 }

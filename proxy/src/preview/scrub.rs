@@ -16,6 +16,15 @@ use crate::headers::{
 };
 use crate::settings::{Scheme, Site};
 
+const FORWARDED_HTTP: (HeaderValue, HeaderValue) = (
+    HeaderValue::from_static("http"),
+    HeaderValue::from_static("80"),
+);
+const FORWARDED_HTTPS: (HeaderValue, HeaderValue) = (
+    HeaderValue::from_static("https"),
+    HeaderValue::from_static("443"),
+);
+
 fn is_hop_by_hop(name: &str) -> bool {
     matches!(
         name,
@@ -103,12 +112,14 @@ pub fn guest_headers(visit: &Visit, caller: &Caller, grant: &Grant, site: &Site)
             "authorization" if matches!(grant.basis(), Basis::FallbackBearer(_)) => {}
             "referer" if query::has_token(&String::from_utf8_lossy(value.as_bytes())) => {}
             "origin" if caller.origin == Origin::OwnForm => {
-                drop(headers.insert(ORIGIN, text(&visit.host.origin(site.scheme))));
+                headers.insert(ORIGIN, text(&visit.host.origin(site.scheme)));
             }
             DISABLE_CORS if value == "true" => {}
             other if is_hop_by_hop(other) => has_hop_by_hop = true,
             other if is_withheld(other) => {}
-            _ => drop(headers.append(name, value.clone())),
+            _ => {
+                headers.append(name, value.clone());
+            }
         }
     }
     if has_cookies && let Some(cookies) = cookies::for_guest(sent) {
@@ -130,30 +141,15 @@ pub fn guest_headers(visit: &Visit, caller: &Caller, grant: &Grant, site: &Site)
     }
 
     let (proto, default_port) = match site.scheme {
-        Scheme::Http => {
-            const {
-                (
-                    HeaderValue::from_static("http"),
-                    HeaderValue::from_static("80"),
-                )
-            }
-        }
-        Scheme::Https => {
-            const {
-                (
-                    HeaderValue::from_static("https"),
-                    HeaderValue::from_static("443"),
-                )
-            }
-        }
+        Scheme::Http => FORWARDED_HTTP,
+        Scheme::Https => FORWARDED_HTTPS,
     };
+    let stated_port = Some(visit.host.port()).filter(|port| !port.is_empty());
+    let stated_port = stated_port.and_then(|port| HeaderValue::from_bytes(port).ok());
     headers.insert(X_FORWARDED_FOR, visit.client.clone());
     headers.insert(X_FORWARDED_HOST, visit.host.value().clone());
     headers.insert(X_FORWARDED_PROTO, proto);
-    headers.insert(
-        X_FORWARDED_PORT,
-        visit.host.port().map_or(default_port, text),
-    );
+    headers.insert(X_FORWARDED_PORT, stated_port.unwrap_or(default_port));
     headers
 }
 

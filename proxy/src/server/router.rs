@@ -110,24 +110,21 @@ fn destination_of(request: &Parts, kind: Kind, site: &Site) -> Result<Destinatio
     }
     let host = Host::of(request)?;
     let is_connect = kind == Kind::Connect;
-    let parsed = Target::parse(host.as_str(), is_connect);
-    let is_domain = |host| {
-        site.domain
-            .as_ref()
-            .map(|domain| host::name_of(host).is_some_and(|name| name.eq_ignore_ascii_case(domain)))
-    };
-    let (is_base, is_under_base) = (is_domain(host.as_str()), is_domain(host.base()));
-    if is_under_base != Some(false)
-        && let Some(target) = parsed?
-    {
-        return Ok(Destination::Preview(host, target));
-    }
-    match (is_connect, is_base != Some(false)) {
-        (true, false) if is_under_base == Some(false) => Err(Error::NoSuchRoute),
-        (true, _) => Err(Error::MalformedRequest(
+    let (is_base, is_under_base) = site.domain.as_ref().map_or((true, true), |domain| {
+        let is_domain =
+            |host| host::name_of(host).is_some_and(|name| name.eq_ignore_ascii_case(domain));
+        (is_domain(host.as_str()), is_domain(host.base()))
+    });
+    if is_under_base && let Some(target) = Target::parse(host.value(), is_connect)? {
+        Ok(Destination::Preview(host, target))
+    } else if !is_connect {
+        Ok(Destination::Own(is_base.then_some(host)))
+    } else if is_base || is_under_base {
+        Err(Error::MalformedRequest(
             "CONNECT needs a host of the form <port>-<box>.<domain>.",
-        )),
-        (false, is_ours) => Ok(Destination::Own(is_ours.then_some(host))),
+        ))
+    } else {
+        Err(Error::NoSuchRoute)
     }
 }
 
