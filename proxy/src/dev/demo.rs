@@ -51,6 +51,8 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     sandbox.declare(SAMPLE_PORT, None);
     sandbox.declare(PRIVATE_PORT, Some(token.clone()));
     let platform = Platform::new(key, options.advertise.as_str());
+    // Proxies cache it, so a new one would fail their requests when this Pod is replaced.
+    platform.records().runner_key = secret::hash(&format!("boxgate-demo-runner:{key}"));
     platform.records().boxes.insert(BOX_ID.into(), sandbox);
 
     let (listener, _) = listen((options.bind, options.port).into()).await?;
