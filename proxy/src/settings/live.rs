@@ -28,10 +28,13 @@ pub struct Live {
 
 impl Live {
     fn new(settings: &Settings, file: &Arc<LiveSettings>, before: &Self) -> Self {
+        let kept = file.cookie_keys.as_ref().and(before.api_keys.as_deref());
         let api_key = file
             .api_key
             .as_deref()
-            .or(settings.api_key.as_ref().map(ExposeSecret::expose_secret));
+            .or(settings.api_key.as_ref().map(ExposeSecret::expose_secret))
+            // A controller that has lost the API key must still be able to revoke keys and signers.
+            .or(kept.map(ApiKeys::secret));
         let api_keys = api_key
             .and_then(api_key::bearer)
             .map(|key| match &before.api_keys {
