@@ -55,6 +55,10 @@ impl Service {
             return Vec::new();
         };
         let mut problems = self.live.problems();
+        // Signers that were set by mistake and then removed stay behind as an empty list.
+        if self.backend.is_none() && rules.signers.is_empty() {
+            return problems;
+        }
         problems.extend(match &self.nonces {
             Some(nonces) => nonces.problem(),
             None => Some(NO_NONCE_STORE.to_owned()),
