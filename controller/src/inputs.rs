@@ -102,10 +102,7 @@ impl<'a> Reader<'a> {
         check: impl FnOnce(&'a [u8]) -> Result<T, &'static str>,
     ) -> Option<T> {
         let (reason, fault) = match self.secrets.get(name).map(|data| data.get(key)) {
-            None => (
-                "SecretNotFound",
-                "cannot be read: there is no such Secret, or it is the controller's own",
-            ),
+            None => ("SecretNotFound", "cannot be read: the Secret is not found"),
             Some(None) => ("SecretKeyNotFound", "does not exist"),
             Some(Some(value)) => match check(&value.0) {
                 Ok(value) => return Some(value),

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use crate::replica::{Replica, Report, Silence};
 
 /// Also the longest that a frozen replica can keep the controller from the next change.
-const TIMEOUT: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
 pub struct Prober(reqwest::Client);

@@ -146,9 +146,13 @@ pub fn holds(status: &Status, kind: &str) -> bool {
 }
 
 fn complaints(report: &Report) -> impl Iterator<Item = Notice> {
-    let problems = report.status.iter().flat_map(|status| &status.problems);
-    problems
-        .map(|problem| Notice::warning("ReplicaProblem", format!("Pod {}: {problem}", report.pod)))
+    report.status.iter().flat_map(|status| {
+        status.problems.iter().map(|problem| Notice {
+            // A Pod that starts before the live Secret exists misses its file for a moment.
+            warning: !status.revision.is_empty(),
+            ..Notice::normal("ReplicaProblem", format!("Pod {}: {problem}", report.pod))
+        })
+    })
 }
 
 /// No Event for these: every rollout and every starting Pod passes through them.
