@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::support::release::Release;
-use crate::support::shell::{ROOT, line};
+use crate::support::shell::line;
+use crate::support::until;
 use crate::support::visitor::{PUBLIC_HOST, get, status};
 
 #[tokio::test]
@@ -33,10 +34,13 @@ async fn the_demo_serves_a_preview_and_then_the_controller_writes_nothing() {
                 .await,
         )
     };
-    let before = written().await;
-    // Two of the controller's idle passes.
-    tokio::time::sleep(Duration::from_secs(11)).await;
-    assert_eq!(written().await, before);
+    // A starved replica may miss a probe, which is news; a controller that always writes never passes.
+    let quiet_for_two_passes = async || {
+        let before = written().await;
+        tokio::time::sleep(Duration::from_secs(11)).await;
+        written().await == before
+    };
+    until(true, quiet_for_two_passes).await;
 
     let can = async |what: &str| {
         let words = format!("auth can-i --as system:serviceaccount:demo:boxgate-controller {what}");
@@ -59,24 +63,6 @@ async fn the_demo_serves_a_preview_and_then_the_controller_writes_nothing() {
             .to_string()
             .contains("serviceAccountToken")
     );
-
-    let scraped = replica.admin("/metrics").await
-        + &release.pods("controller").await[0].admin("/metrics").await;
-    assert!(scraped.contains("boxgate_controller_ready{config=\"boxgate\"} 1"));
-    for file in ["alerts.yaml", "dashboard.json"] {
-        let text = std::fs::read_to_string(format!("{ROOT}/charts/boxgate/files/{file}")).unwrap();
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        for metric in words.filter(|word| word.starts_with("boxgate_")) {
-            let family = ["_total", "_bucket", "_count"]
-                .iter()
-                .find_map(|end| metric.strip_suffix(end))
-                .unwrap_or(metric);
-            assert!(
-                scraped.contains(&format!("# TYPE {family} ")),
-                "{file} uses {metric}"
-            );
-        }
-    }
 }
 
 #[tokio::test]

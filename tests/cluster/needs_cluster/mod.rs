@@ -1,3 +1,4 @@
+mod disruption;
 mod faults;
 mod install;
 mod resource;

@@ -12,7 +12,15 @@ const PATIENCE: Duration = Duration::from_secs(45);
 
 /// Waits until `observe` gives `expected`.
 pub async fn until<T: PartialEq<E> + Debug, E: Debug>(expected: E, observe: impl AsyncFn() -> T) {
-    let deadline = Instant::now() + PATIENCE;
+    within(PATIENCE, expected, observe).await;
+}
+
+pub async fn within<T: PartialEq<E> + Debug, E: Debug>(
+    patience: Duration,
+    expected: E,
+    observe: impl AsyncFn() -> T,
+) {
+    let deadline = Instant::now() + patience;
     loop {
         let observed = observe().await;
         if observed == expected {

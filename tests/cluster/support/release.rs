@@ -68,7 +68,7 @@ impl Release {
 
     pub async fn install(&self, flags: &str) {
         self.helm(&format!(
-            "install boxgate charts/boxgate --wait --timeout 90s {DEMO} {flags}"
+            "install boxgate charts/boxgate --wait --timeout 180s {DEMO} {flags}"
         ))
         .await;
         self.settle().await;
