@@ -13,7 +13,7 @@ boxlite:
 # Runs a sample box with a control plane of its own, reachable only inside the cluster.
 demo:
   enabled: false
-  resources: &small
+  resources: &small        # of the Pod that `helm test` runs, too
     requests: {cpu: 50m, memory: 64Mi, ephemeral-storage: 256Mi}
     limits: {memory: 128Mi, ephemeral-storage: 256Mi}
 
