@@ -56,6 +56,7 @@ fn a_key_is_published_then_signs_then_retires() {
             .unwrap()
             .contains("still signs")
     );
+    ring.advance(&[frozen()], 89_500);
     for now in [90_000, 90_560] {
         assert!(ring.advance(&[holding(&promoted, 100)], now).is_empty());
         assert_eq!(ring.blocked_by(&frozen(), now), None);
