@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::header::{CONTENT_LENGTH, EXPECT, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderValue, Request, StatusCode};
 use hyper::body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
@@ -28,6 +28,7 @@ pub struct Progress {
     /// Whether the guest wants the body. hyper tells the client to go on when it is first read.
     wanted: SetOnce<bool>,
     is_broken: AtomicBool,
+    has_ended: AtomicBool,
 }
 
 impl Progress {
@@ -40,9 +41,11 @@ impl Progress {
         self.is_broken.load(Ordering::Relaxed)
     }
 
-    /// Takes note of the guest's answer. Returns whether it turned the body down before it began.
+    /// Takes note of the guest's answer. Returns whether it turned down the rest of the body.
     pub fn is_declined_by(&self, status: StatusCode) -> bool {
-        !self.decide(status.is_success())
+        // A guest that has refused may read no more, and a browser shows nothing while it sends.
+        let is_refusal = status.is_client_error() || status.is_server_error();
+        !self.decide(status.is_success()) || (is_refusal && !self.has_ended.load(Ordering::Relaxed))
     }
 
     /// The first decision stands.
@@ -54,7 +57,8 @@ impl Progress {
 
 /// Gives the request its body, framed in exactly one way.
 pub fn attach(request: &mut Request<Body>, body: Body) -> Arc<Progress> {
-    if body.size_hint().exact().is_none() {
+    // HTTP/2 allows trailers after a body of known length, and HTTP/1.1 only after chunks.
+    if body.size_hint().exact().is_none() || request.headers().contains_key(TRAILER) {
         // Stated outright, because hyper takes a GET of unknown length to have no body.
         request.headers_mut().remove(CONTENT_LENGTH);
         request
@@ -66,6 +70,7 @@ pub fn attach(request: &mut Request<Body>, body: Body) -> Arc<Progress> {
         last_read: Mutex::new(Instant::now()),
         wanted: SetOnce::new_with((!expects).then_some(true)),
         is_broken: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
     });
     let gate = expects.then(|| {
         let told = progress.clone();
@@ -111,6 +116,10 @@ impl hyper::body::Body for Upload {
         }
         let mut frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         *self.progress.last_read.lock() = Instant::now();
+        let is_last = |frame: &Result<Frame<_>, _>| frame.as_ref().is_ok_and(Frame::is_trailers);
+        if frame.as_ref().is_none_or(is_last) || self.body.is_end_stream() {
+            self.progress.has_ended.store(true, Ordering::Relaxed);
+        }
         match frame
             .as_mut()
             .map(|frame| frame.as_mut().map(Frame::trailers_mut))
