@@ -121,10 +121,9 @@ fn within(origin: &str, url: &str) -> Option<String> {
         || url
             .strip_prefix(origin)
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']));
-    let resolved = base
-        .join(url)
-        .ok()
-        .filter(|resolved| resolved.origin() == base.origin())?;
+    // A `blob:` URL claims the origin of the URL inside it.
+    let stays = |other: &Url| other.scheme() == base.scheme() && other.origin() == base.origin();
+    let resolved = base.join(url).ok().filter(stays)?;
     Some(if is_rooted {
         url.to_owned()
     } else {

@@ -218,7 +218,13 @@ impl Provider<'_> {
                 }
             };
         }
-        tracing::info!(refusal, "the identity provider refused a code");
+        // Any visitor can bring a bad code, but only an operator can mend a bad client.
+        if matches!(refusal.as_str(), "invalid_client" | "unauthorized_client") {
+            let cause = format!("{refusal}: check OIDC_CLIENT_ID and OIDC_CLIENT_SECRET");
+            METRICS.fail(Hop::Idp, &cause);
+        } else {
+            tracing::info!(refusal, "the identity provider refused a code");
+        }
         Err(Error::SignInUnproven)
     }
 }
