@@ -34,3 +34,13 @@ pub fn starts_with_ignoring_case(bytes: &[u8], prefix: &str) -> bool {
 pub fn split_once(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     memchr::memchr(separator, bytes).map_or((bytes, &[]), |at| (&bytes[..at], &bytes[at + 1..]))
 }
+
+/// gRPC-Web, which is ordinary HTTP/1, does not count.
+pub fn is_grpc(request: &HeaderMap) -> bool {
+    request
+        .get(http::header::CONTENT_TYPE)
+        .is_some_and(|value| {
+            starts_with_ignoring_case(value.as_bytes(), "application/grpc")
+                && !starts_with_ignoring_case(value.as_bytes(), "application/grpc-")
+        })
+}

@@ -7,11 +7,12 @@ use http::header::{
     X_CONTENT_TYPE_OPTIONS,
 };
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use percent_encoding::percent_decode_str;
 
 use crate::Response;
 use crate::error::{Description, Error};
+use crate::headers::is_grpc;
 use crate::preview::fetch::Fetch;
 use crate::telemetry::request_id::{self, RequestId};
 
@@ -74,6 +75,9 @@ pub fn error_with_way_back(error: Error, request: &Parts, start_again: Option<&s
         own("application/json", body.to_string())
     };
     *response.status_mut() = description.status;
+    if is_grpc(&request.headers) {
+        tell_grpc_client(response.headers_mut(), &description);
+    }
     if error.invites_retry() {
         response
             .headers_mut()
@@ -82,6 +86,22 @@ pub fn error_with_way_back(error: Error, request: &Parts, start_again: Option<&s
     response.headers_mut().insert(request_id::HEADER, id.into());
     response.extensions_mut().insert(error);
     response
+}
+
+/// Otherwise it takes the JSON for a damaged message, and reports an internal error.
+fn tell_grpc_client(headers: &mut HeaderMap, error: &Description) {
+    let code: u16 = match error.status.as_u16() {
+        401 => 16,       // UNAUTHENTICATED
+        403 => 7,        // PERMISSION_DENIED
+        404 => 5,        // NOT_FOUND
+        409 => 9,        // FAILED_PRECONDITION
+        502 | 503 => 14, // UNAVAILABLE
+        _ => 3,          // INVALID_ARGUMENT
+    };
+    headers.insert("grpc-status", code.into());
+    if let Ok(message) = error.message.parse() {
+        headers.insert("grpc-message", message);
+    }
 }
 
 pub fn page(template: &impl Template) -> Response {

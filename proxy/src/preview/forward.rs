@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use http::header::{CONNECTION, CONTENT_TYPE, HOST};
+use http::header::{CONNECTION, HOST};
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Request, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
@@ -18,7 +18,7 @@ use super::{Visit, scrub};
 use crate::Response;
 use crate::error::Error;
 use crate::guest::Stay;
-use crate::headers::starts_with_ignoring_case;
+use crate::headers::is_grpc;
 use crate::limits::RESPONSE_HEAD_TIMEOUT;
 use crate::net::link::{Link, Protocol};
 use crate::telemetry::metrics::{Hop, METRICS};
@@ -124,14 +124,9 @@ pub async fn exchange(
 }
 
 fn protocol_for(visit: &Visit) -> Protocol {
-    // gRPC-Web is ordinary HTTP/1.
-    let is_grpc = |content_type: &HeaderValue| {
-        starts_with_ignoring_case(content_type.as_bytes(), "application/grpc")
-            && !starts_with_ignoring_case(content_type.as_bytes(), "application/grpc-")
-    };
     match visit.kind {
         Kind::Upgrade => Protocol::Http1Verbatim,
-        _ if visit.head.headers.get(CONTENT_TYPE).is_some_and(is_grpc) => Protocol::Http2,
+        _ if is_grpc(&visit.head.headers) => Protocol::Http2,
         _ => Protocol::Http1,
     }
 }
