@@ -6,8 +6,10 @@
 )]
 
 mod activity;
+mod apps;
 mod batching;
 mod box_api;
+mod browsers;
 mod caches;
 mod credentials;
 mod demo;
@@ -15,6 +17,7 @@ mod dev;
 mod devstack;
 mod failures;
 mod hosts;
+mod needs_chromium;
 mod operations;
 mod pooling;
 mod sessions;

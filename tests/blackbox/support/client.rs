@@ -106,6 +106,10 @@ impl Request {
         }
     }
 
+    pub(super) fn into_message(self) -> http::Request<Body> {
+        self.message
+    }
+
     /// Sends it in the background.
     pub fn spawn(self) -> tokio::task::JoinHandle<Reply> {
         tokio::spawn(self.into_future())
