@@ -1,12 +1,14 @@
 //! What is taken out of and put into messages as they cross between a client and a guest.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, ORIGIN, SET_COOKIE, TE, TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, HOST, ORIGIN, REFERER, SET_COOKIE, TE, TRANSFER_ENCODING,
+    UPGRADE,
 };
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::caller::{Caller, Kind, Origin};
+use super::fetch::Initiator;
 use super::policy::{Basis, Grant};
 use super::{Visit, cookies, query};
 use crate::error::Error;
@@ -124,6 +126,14 @@ pub fn guest_headers(visit: &Visit, caller: &Caller, grant: &Grant, site: &Site)
     }
     if has_cookies && let Some(cookies) = cookies::for_guest(sent) {
         headers.insert(COOKIE, cookies);
+    }
+    // Our `no-referrer` silences the preview's own pages, and Jupyter, for one, refuses them for it.
+    if caller.fetch.initiator == Initiator::SameOrigin
+        && !grant.tunnel().is_public
+        && !sent.contains_key(REFERER)
+    {
+        let root = [site.scheme.as_str(), "://", visit.host.as_str(), "/"].concat();
+        headers.extend(HeaderValue::try_from(root).map(|root| (REFERER, root)));
     }
     if has_hop_by_hop {
         for name in named_in_connection(sent)

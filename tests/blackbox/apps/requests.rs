@@ -69,6 +69,27 @@ async fn a_client_cannot_have_the_proxys_headers_stripped_as_hop_by_hop() {
     }
 }
 
+/// Jupyter wants a `Referer` of its own origin before it exports a notebook or serves a file.
+#[tokio::test]
+async fn a_private_previews_own_requests_refer_to_its_origin_and_no_others_do() {
+    let (stack, public, proxy) = serve(Server::echo()).await;
+    let private = stack.private(Server::echo());
+    let root = private.origin() + "/";
+    let own = ("sec-fetch-site", "same-origin");
+    for (app, headers, referer) in [
+        (&private, &[own][..], Some(&*root)),
+        (&private, &[own, ("referer", "/page")], Some("/page")),
+        (&private, &[("sec-fetch-site", "same-site")], None),
+        (&private, &[("sec-fetch-site", "none")], None),
+        (&private, &[], None),
+        (&public, &[own], None),
+    ] {
+        let request = proxy.get(app, &app.token_path()).headers(headers);
+        request.await.assert_status(200);
+        assert_eq!(app.guest.last().header("referer"), referer, "{headers:?}");
+    }
+}
+
 #[tokio::test]
 async fn only_the_listed_ports_are_called_localhost() {
     let stack = Stack::start();
