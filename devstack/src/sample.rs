@@ -31,7 +31,7 @@ struct Submission {
 
 pub fn router() -> Router {
     Router::new()
-        .route("/", get(page).post(page))
+        .route("/", get(async |headers| page(&headers, None)).post(submit))
         .route("/events", get(events))
         .route(
             "/ws",
@@ -39,7 +39,11 @@ pub fn router() -> Router {
         )
 }
 
-async fn page(headers: HeaderMap, Form(Submission { message }): Form<Submission>) -> Response {
+async fn submit(headers: HeaderMap, Form(form): Form<Submission>) -> Response {
+    page(&headers, form.message)
+}
+
+fn page(headers: &HeaderMap, message: Option<String>) -> Response {
     let shown = |name| Some((name, headers.get(name)?.to_str().ok()?));
     html(&Page {
         message,
