@@ -14,7 +14,7 @@ use crate::support::*;
 #[tokio::test]
 async fn the_guest_gets_http_1_1_with_one_cookie_line() {
     let mut wire = Wire::start().await;
-    let client = Http2::open(wire.proxy.port).await;
+    let client = Http2Connection::open(wire.proxy.port).await;
     let crumbs = ["a=1", "__Host-boxlite-warning=true", "b=2; c=3"];
     let request = (wire.request("GET")).headers(&crumbs.map(|crumb| ("cookie", crumb)));
     let (reply, head) = tokio::join!(client.send(request), async {
@@ -35,7 +35,10 @@ async fn each_stream_of_a_connection_is_judged_by_itself() {
     let stack = Stack::start();
     let [mine, theirs] = [(); 2].map(|()| stack.private(Server::echo()));
     let proxy = stack.proxy().start().await;
-    let (client, session) = (Http2::open(proxy.port).await, proxy.session(&mine).await);
+    let (client, session) = (
+        Http2Connection::open(proxy.port).await,
+        proxy.session(&mine).await,
+    );
     let get = |app| proxy.get(app, "/").header("cookie", "a=1");
     for (request, status) in [
         (get(&mine).header("cookie", &session), 200),
@@ -52,7 +55,7 @@ async fn connect_is_a_stream_that_can_be_half_closed() {
     let stack = Stack::start();
     let app = stack.private(Server::raw(Raw::echo));
     let proxy = stack.proxy().start().await;
-    let client = Http2::open(proxy.port).await;
+    let client = Http2Connection::open(proxy.port).await;
     client.send(proxy.connect(&app)).await.assert_status(401);
 
     let connect = proxy.connect(&app).header(TOKEN_HEADER, &app.token);
@@ -79,7 +82,10 @@ async fn a_page_of_1500_files_shares_its_access_checks() {
     let files = Router::new().fallback(async |uri: Uri| uri.to_string());
     let app = stack.private(Server::router(files));
     let proxy = stack.proxy().start().await;
-    let (client, session) = (Http2::open(proxy.port).await, proxy.session(&app).await);
+    let (client, session) = (
+        Http2Connection::open(proxy.port).await,
+        proxy.session(&app).await,
+    );
     stack.delay(Call::Access, Duration::from_millis(20));
     stack.forget_calls();
 

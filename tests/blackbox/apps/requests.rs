@@ -31,7 +31,7 @@ async fn large_and_non_ascii_cookies_arrive_whole() {
     let sent = [b"__Host-boxlite-x=1; ", &cookies[..]].concat();
     let request = || proxy.get(&app, "/").header("cookie", &sent);
     request().await.assert_status(200);
-    let http2 = Http2::open(proxy.port).await;
+    let http2 = Http2Connection::open(proxy.port).await;
     http2.send(request()).await.assert_status(200);
     for seen in app.guest.seen() {
         assert!(seen.headers["cookie"].as_bytes() == cookies);

@@ -16,7 +16,7 @@ async fn headers_pass_line_by_line_less_those_for_one_hop() {
         Connection: x-hop, close\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\nUpgrade: h2\r\n\
         Content-Encoding: gzip\r\nContent-Length: 3\r\n\r\nzip";
     let (_stack, app, proxy) = serve(Server::canned(answer)).await;
-    let http2 = Http2::open(proxy.port).await;
+    let http2 = Http2Connection::open(proxy.port).await;
     let get = || proxy.get(&app, "/");
     for reply in [get().await, http2.send(get()).await] {
         let cookies = ["a=1; Expires=Wed, 01 Jan 2031 00:00:00 GMT", "b=Zoë"];
@@ -39,7 +39,7 @@ async fn headers_pass_line_by_line_less_those_for_one_hop() {
 #[tokio::test]
 async fn a_response_that_is_cut_short_is_cut_short_for_the_client() {
     let mut wire = Wire::start().await;
-    let http2 = Http2::open(wire.proxy.port).await;
+    let http2 = Http2Connection::open(wire.proxy.port).await;
     let with_length = "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\npart";
     for partial in [with_length, &format!("{CHUNKED}4\r\npart\r\n")] {
         let mut client = wire.client("GET / HTTP/1.1", "\r\n").await;
@@ -62,7 +62,7 @@ async fn trailers_follow_the_body() {
     let answer = "HTTP/1.1 200 OK\r\nTrailer: X-Sum\r\nTransfer-Encoding: chunked\r\n\r\n\
         2\r\nok\r\n0\r\nX-Sum: 42\r\n\r\n";
     let (_stack, app, proxy) = serve(Server::canned(answer)).await;
-    let http2 = Http2::open(proxy.port).await;
+    let http2 = Http2Connection::open(proxy.port).await;
     for response in [
         proxy.get(&app, "/").header("te", "trailers").stream().await,
         http2.stream(proxy.get(&app, "/")).await.unwrap(),
@@ -90,7 +90,10 @@ async fn answers_without_a_body_leave_both_connections_usable() {
         }
     });
     let (stack, app, proxy) = serve(guest).await;
-    let (mut http1, http2) = (proxy.connection().await, Http2::open(proxy.port).await);
+    let (mut http1, http2) = (
+        proxy.connection().await,
+        Http2Connection::open(proxy.port).await,
+    );
     for is_http2 in [false, true] {
         for (method, answer, length) in cases {
             let request = proxy.request(method, &app, "/");
@@ -140,7 +143,7 @@ async fn events_arrive_as_they_are_sent_and_leaving_closes_the_guests_connection
     drop(client);
     assert_eq!(guest.read_to_end().await, "");
 
-    let http2 = Http2::open(wire.proxy.port).await;
+    let http2 = Http2Connection::open(wire.proxy.port).await;
     let (events, mut guest) = tokio::join!(http2.stream(wire.request("GET")), async {
         let (mut guest, _) = wire.guest().await;
         guest.send("HTTP/1.0 200 OK\r\n\r\ndata: 1\n\n").await;

@@ -51,7 +51,7 @@ async fn a_refused_client_is_not_asked_for_its_body() {
 #[tokio::test]
 async fn an_early_answer_reaches_a_client_that_is_still_sending() {
     let mut wire = Wire::start().await;
-    let http2 = Http2::open(wire.proxy.port).await;
+    let http2 = Http2Connection::open(wire.proxy.port).await;
     let body = Bytes::from(vec![0; LARGE]);
     for is_http2 in [false, true] {
         let request = wire.request("POST").body(body.clone());
@@ -113,7 +113,7 @@ async fn a_large_body_arrives_unchanged() {
     let (_stack, app, proxy) = serve(Server::echo()).await;
     let body: Bytes = (0..1_500_000_u32).flat_map(u32::to_le_bytes).collect();
     let put = || proxy.request("PUT", &app, "/").body(body.clone());
-    let http2 = Http2::open(proxy.port).await;
+    let http2 = Http2Connection::open(proxy.port).await;
     assert!(put().await.body == body && http2.send(put()).await.body == body);
     for seen in app.guest.seen() {
         assert_eq!(seen.header("content-length"), Some("6000000"));
@@ -134,7 +134,7 @@ async fn an_abandoned_body_never_looks_complete() {
 #[tokio::test]
 async fn trailers_follow_the_body_less_the_platforms_own() {
     let mut wire = Wire::start().await;
-    let http2 = Http2::open(wire.proxy.port).await;
+    let http2 = Http2Connection::open(wire.proxy.port).await;
     for is_http2 in [false, true] {
         let mut trailers = HeaderMap::new();
         for name in ["x-sum", "x-forwarded-for", TOKEN_HEADER] {

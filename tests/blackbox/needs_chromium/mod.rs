@@ -11,18 +11,13 @@ use serde_json::json;
 use self::browser::Browser;
 use self::glewlwyd::Glewlwyd;
 use self::site::{FILES, Site};
+use crate::operations::fixture::Authority;
 use crate::support::*;
 
 /// HTTPS with a certificate of its own, over which Chromium speaks HTTP/2.
 fn with_tls(proxy: Launch) -> Launch {
-    let names = [DOMAIN.to_owned(), format!("*.{DOMAIN}")];
-    let made = rcgen::generate_simple_self_signed(names).unwrap();
-    proxy
-        .file("cert.pem", made.cert.pem())
-        .file("key.pem", made.signing_key.serialize_pem())
-        .env("ENABLE_TLS", "true")
-        .env("TLS_CERT_FILE", "cert.pem")
-        .env("TLS_KEY_FILE", "key.pem")
+    Authority::new()
+        .certify(proxy)
         .env("PROXY_PROTOCOL", "https")
 }
 

@@ -3,7 +3,7 @@
 mod deadlines;
 mod env_files;
 mod faults;
-mod fixture;
+pub mod fixture;
 mod limits;
 mod live_settings;
 mod needs_docker;

@@ -9,9 +9,9 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use super::{Raw, Reply, Request, patiently};
 
 #[derive(Clone)]
-pub struct Http2(SendRequest<Body>);
+pub struct Http2Connection(SendRequest<Body>);
 
-impl Http2 {
+impl Http2Connection {
     pub async fn open(port: u16) -> Self {
         let stream = TokioIo::new(Raw::connect(port).await.stream);
         let (sender, driver) = handshake(TokioExecutor::new(), stream).await.unwrap();

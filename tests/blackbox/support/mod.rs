@@ -26,7 +26,7 @@
 //! | be a guest or any other peer; take one down and bring it back | [`Server`] |
 //! | run `boxgate`, one replica or several; read its log; signal it | [`Launch`], [`Program`], [`Proxy`] |
 //! | speak HTTP/1.1, WebSocket or CONNECT | [`Request`], [`Reply`], [`Jar`] |
-//! | speak HTTP/2 | [`Http2`] |
+//! | speak HTTP/2 | [`Http2Connection`] |
 //! | try one thing as HTTP, WebSocket and CONNECT at once | [`Proxy::every_kind`] |
 //! | speak bytes | [`Raw`] |
 //! | wait | [`eventually`], [`patiently`], [`still_pending`] |
@@ -53,7 +53,7 @@ pub use access::Replies;
 pub use boxes::{Preview, TestBox};
 pub use calls::{Answer, Call, Calls, Hold, Seen};
 pub use client::{Connection, Reply, Request, WebSocket, assert_echoes};
-pub use http2::Http2;
+pub use http2::Http2Connection;
 pub use jar::Jar;
 pub use program::{Launch, Program, Proxy};
 pub use raw::Raw;
