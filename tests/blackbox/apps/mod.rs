@@ -32,7 +32,10 @@ struct Wire {
 impl Wire {
     async fn start() -> Self {
         let (accepted, connections) = mpsc::unbounded_channel();
-        let guest = Server::raw(move |peer| std::future::ready(drop(accepted.send(peer))));
+        let guest = Server::raw(move |peer| {
+            accepted.send(peer).ok();
+            async {}
+        });
         let (stack, app, proxy) = serve(guest).await;
         Self {
             stack,

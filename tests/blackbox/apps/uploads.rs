@@ -76,9 +76,13 @@ async fn an_early_answer_reaches_a_client_that_is_still_sending() {
 async fn an_early_answer_waits_for_a_client_that_sends_everything_first() {
     let mut wire = Wire::start().await;
     let (rest, body) = (format!("Content-Length: {LARGE}\r\n\r\n"), vec![0; LARGE]);
+    // The test plays the runner too, since a real one may lose an answer that a reset follows.
+    wire.stack.platform.records().runner_url = wire.app.guest.url();
     for hangs_up in [true, false] {
         let mut client = wire.client(POST, &rest).await;
-        let (mut guest, _) = wire.guest().await;
+        let (mut guest, _connect) = wire.guest().await;
+        guest.send("HTTP/1.1 200 OK\r\n\r\n").await;
+        guest.read_head().await;
         guest.send(TOO_LARGE).await;
         let _unread = (!hangs_up).then_some(guest);
         client.send(&body).await;

@@ -80,13 +80,13 @@ async fn without_embed_origins_no_cookie_works_in_a_foreign_frame() {
     let stack = Stack::start();
     let app = stack.private(Server::echo());
     let (embeds, proxy) = tokio::join!(embedding(&stack).start(), stack.proxy().start());
-    let [issued_there, issued_here] = [Jar::default(), Jar::default()];
+    let [partitioned, ordinary] = [Jar::default(), Jar::default()];
     let open = |proxy: &Proxy, jar| framed(proxy.get(&app, &app.token_path())).jar(jar);
-    open(&embeds, &issued_there).await.assert_status(200);
-    let opened = open(&proxy, &issued_here).await;
+    open(&embeds, &partitioned).await.assert_status(200);
+    let opened = open(&proxy, &ordinary).await;
     assert_eq!(opened.cookie(FRAME_COOKIE), None);
     assert_eq!(opened.header(POLICY), None);
-    for (jar, status) in [(&issued_here, 403), (&issued_there, 401)] {
+    for (jar, status) in [(&ordinary, 403), (&partitioned, 401)] {
         assert_page(&framed(proxy.get(&app, "/")).jar(jar).await, status);
     }
 }

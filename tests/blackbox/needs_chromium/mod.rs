@@ -82,7 +82,10 @@ async fn a_member_signs_in_and_a_sibling_box_cannot_use_the_cookie() {
     browser.click("#submit").await;
     // Without the cookie this would be 401, and nothing would have been proved.
     browser.shows("A session cookie works only from").await;
-    assert_eq!(site.calls.count(Call::Unknown), 0);
+    let mut reached = site.calls.calls(Call::Unknown);
+    // The refusal is a page of the preview's own origin, for which Chromium wants an icon.
+    reached.retain(|request| request.target != "/favicon.ico");
+    assert!(reached.is_empty(), "{reached:?}");
 
     // A link is no attack.
     browser.open(&https(&proxy, &sibling, "/")).await;
