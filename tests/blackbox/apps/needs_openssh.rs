@@ -16,8 +16,9 @@ printf 'CONNECT %s:22 HTTP/1.0\r\nX-BoxLite-Access-Token: %s\r\n\r\n' "$2" "$3" 
 read -r _ status _ <&3
 [ "$status" = 200 ] || { echo "refused with $status" >&2; exit 1; }
 while read -r line <&3 && [ "$line" != $'\r' ]; do :; done
-cat <&3 &
-exec cat >&3
+# ssh ends only this process. The other ends with its input.
+cat <&0 >&3 &
+exec cat <&3
 "#;
 
 /// Runs `sshd` on each connection, as inetd would. One key is both the host's and the user's.
