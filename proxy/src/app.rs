@@ -91,7 +91,7 @@ impl App {
 
     /// How many more client connections there is room for.
     pub fn spare_connections(&self) -> usize {
-        if self.is_out_of_descriptors.load(Ordering::Relaxed) {
+        if self.is_out_of_descriptors.load(Ordering::Relaxed) || crate::memory::is_short() {
             return 0;
         }
         self.settings

@@ -12,6 +12,7 @@ mod headers;
 #[cfg(any(test, fuzzing))]
 pub mod invariants;
 mod limits;
+mod memory;
 mod net;
 mod pages;
 mod preview;

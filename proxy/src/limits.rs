@@ -15,6 +15,8 @@ pub const MAX_CHECKS_IN_FLIGHT: usize = 2048;
 pub const MAX_CACHE_ENTRIES: u64 = 50_000;
 /// Of the warning page's form, which holds one escaped URL.
 pub const MAX_FORM_BYTES: usize = 256 * 1024;
+/// A connection whose requests have moved this much is closed when memory is short.
+pub const LARGE_TRANSFER_BYTES: usize = 64 * 1024;
 
 /// For a PROXY preamble with the TLS handshake, for a request head, and for a form.
 pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);

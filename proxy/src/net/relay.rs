@@ -13,6 +13,8 @@ use super::socket::Socket;
 #[cfg(target_os = "linux")]
 use super::splice::Pipe;
 use crate::limits::HALF_CLOSED_TIMEOUT;
+use crate::memory;
+use crate::telemetry::metrics::METRICS;
 
 /// A read of this size marks a bulk transfer, for which splicing is cheaper than copying.
 const BULK: usize = 16 * 1024;
@@ -179,6 +181,10 @@ impl Flow {
                     Poll::Pending => 0,
                 };
                 if written < read.len() {
+                    if memory::is_short() {
+                        METRICS.transfers_shed.inc();
+                        return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
+                    }
                     self.held = Held::Bytes(Bytes::copy_from_slice(&read[written..]));
                 }
             }

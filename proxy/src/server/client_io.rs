@@ -53,6 +53,7 @@ impl AsyncRead for ClientIo {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             other => other?,
         }
+        traffic.count_bytes(buf.filled().len() - before);
         let has_ended = buf.filled().len() == before;
         if traffic.is_http2.get() {
             // Its frames are not heads, and it half-closes streams, not connections.
@@ -86,6 +87,9 @@ impl AsyncWrite for ClientIo {
         let traffic = &self.peer.traffic;
         traffic.writes.fetch_add(1, Relaxed);
         traffic.is_write_blocked.set(written.is_pending());
+        if let Poll::Ready(Ok(bytes)) = written {
+            traffic.count_bytes(bytes);
+        }
         written
     }
 

@@ -129,6 +129,9 @@ fn begin_exchange(
     let traffic = &peer.traffic;
     let has_body = !request.body().is_end_stream();
     let is_connect = request.method() == Method::CONNECT;
+    if !traffic.is_busy() {
+        traffic.bytes.store(0, Relaxed);
+    }
     traffic.requests.fetch_add(1, Relaxed);
     traffic.has_partial_head.set(false);
     traffic.may_have_unread_body.set(has_body || is_connect);

@@ -98,6 +98,7 @@ impl Proxy {
             version = crate::VERSION,
             workers = settings.workers,
             max_connections = settings.max_connections,
+            memory_limit = settings.memory_limit,
             "listening"
         );
     }
@@ -147,6 +148,9 @@ fn start_services(app: &'static App) {
     }
     if let Some(certificate) = &app.settings.certificate {
         tokio::spawn(certificate.keep_current());
+    }
+    if let Some(limit) = app.settings.memory_limit {
+        tokio::spawn(crate::memory::watch(limit));
     }
     // Spares the first visitor the wait, and shows a wrong API address in the log at once.
     tokio::spawn(app.identity.settings(worker));

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use http::{HeaderMap, HeaderValue};
 use ipnet::IpNet;
@@ -27,6 +27,8 @@ pub struct Traffic {
     pub open_exchanges: AtomicU32,
     /// Goes up with every attempt to write.
     pub writes: AtomicU32,
+    /// Read and written since a request last began on an idle connection.
+    pub bytes: AtomicUsize,
     pub is_write_blocked: Flag,
     /// Bytes have come that no request accounts for yet.
     pub has_partial_head: Flag,
@@ -51,6 +53,12 @@ impl Flag {
 }
 
 impl Traffic {
+    /// With one writer, this needs no atomic addition.
+    pub fn count_bytes(&self, bytes: usize) {
+        self.bytes
+            .store(self.bytes.load(Relaxed).saturating_add(bytes), Relaxed);
+    }
+
     pub fn is_busy(&self) -> bool {
         self.open_exchanges.load(Relaxed) > 0
     }

@@ -12,7 +12,9 @@ use tokio::time::{Instant, Sleep};
 
 use super::peer::Traffic;
 use crate::app::App;
-use crate::limits::{HEAD_TIMEOUT, HUNG_UP_TIMEOUT, IDLE_TIMEOUT};
+use crate::limits::{HEAD_TIMEOUT, HUNG_UP_TIMEOUT, IDLE_TIMEOUT, LARGE_TRANSFER_BYTES};
+use crate::memory;
+use crate::telemetry::metrics::METRICS;
 
 const TICK: Duration = Duration::from_secs(5);
 /// A connection that was accepted just before the drain is about to send its request.
@@ -67,6 +69,13 @@ impl Watchdog {
         app: &App,
         is_draining: bool,
     ) -> Order {
+        if memory::is_short()
+            && (traffic.is_write_blocked.get()
+                || traffic.bytes.load(Relaxed) > LARGE_TRANSFER_BYTES)
+        {
+            METRICS.transfers_shed.inc();
+            return Order::Drop;
+        }
         let requests = traffic.requests.load(Relaxed);
         let is_busy = traffic.is_busy();
         if self.phase != Phase::Closing {

@@ -65,6 +65,8 @@ pub struct Settings {
     pub(crate) workers: usize,
     pub(crate) max_connections: usize,
     pub(crate) max_connections_per_box: usize,
+    /// In bytes.
+    pub(crate) memory_limit: Option<u64>,
     pub(crate) wake_timeout: Duration,
     /// Zero leaves open streams alone.
     pub(crate) stream_recheck: Duration,
@@ -150,6 +152,10 @@ impl Settings {
             workers: vars.number("WORKER_THREADS", 1..=1024).unwrap_or(cpus),
             max_connections,
             max_connections_per_box: per_box.unwrap_or(max_connections - max_connections / 8),
+            memory_limit: vars
+                .number("MEMORY_LIMIT_MIB", 32..=10_000_000)
+                .map(|mebibytes| (mebibytes as u64) << 20)
+                .or_else(crate::memory::cgroup_limit),
             wake_timeout: vars.seconds("WAKE_TIMEOUT_SEC", 1, 30),
             stream_recheck: vars.seconds("STREAM_RECHECK_SEC", 0, 30),
             shutdown_delay: vars.seconds("SHUTDOWN_DELAY_SEC", 0, 0),

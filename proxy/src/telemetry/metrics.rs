@@ -56,6 +56,7 @@ pub struct Metrics {
     api_key_refusals: Counter,
     api_key_log: Throttle,
     pub streams_revoked: Counter,
+    pub transfers_shed: Counter,
     pub open_streams: Gauge,
     pub connections: Gauge,
     pub connections_limit: Gauge,
@@ -140,6 +141,12 @@ impl Metrics {
                 into,
                 "streams_revoked",
                 "Open streams closed because access ended",
+                Counter::default(),
+            ),
+            transfers_shed: add(
+                into,
+                "transfers_shed",
+                "Large transfers cut because memory was short",
                 Counter::default(),
             ),
             open_streams: add(

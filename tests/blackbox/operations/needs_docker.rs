@@ -129,12 +129,12 @@ impl Replica {
             stranger.await.assert_status(401);
             let member = self.proxy.get(app, "/ws").upgrade();
             let mut visit = member.header(BEARER_HEADER, &bearer).spawn();
-            let reply = match timeout(Duration::from_secs(1), &mut visit).await {
-                Ok(reply) => reply,
-                Err(_) => {
-                    self.slow.fetch_add(1, Relaxed);
-                    visit.await
-                }
+            let prompt = timeout(Duration::from_secs(1), &mut visit).await;
+            let reply = if let Ok(reply) = prompt {
+                reply
+            } else {
+                self.slow.fetch_add(1, Relaxed);
+                visit.await
             };
             match reply.unwrap().status.as_u16() {
                 101 => self.served.fetch_add(1, Relaxed),

@@ -82,8 +82,8 @@ async fn a_malformed_chunk_ends_the_request() {
         let (guest, heard) = recording_guest("");
         let app = stack.public(guest);
         let mut raw = proxy.raw().await;
-        let head = open_head(&app, "/") + "Transfer-Encoding: chunked\r\n\r\n";
-        raw.send(head + chunks + SMUGGLED).await;
+        let start = open_head(&app, "/") + "Transfer-Encoding: chunked\r\n\r\n";
+        raw.send(start + chunks + SMUGGLED).await;
         let answer = raw.read_head().await;
         assert!(answer.starts_with("HTTP/1.1 400"), "{chunks:?}: {answer}");
         let heard = heard.lock();
