@@ -61,10 +61,13 @@ impl SharedStore {
         tokio::spawn(async move {
             let mut write = redis::cmd("SET");
             write.arg(key).arg(value).arg("EX").arg(lifetime.as_secs());
-            if let Err(error) = write.exec_async(&mut connection).await {
+            // A failure of the connection has no code, and is the monitor's to report.
+            if let Err(error) = write.exec_async(&mut connection).await
+                && let Some(code) = error.code()
+            {
                 METRICS.fail(Hop::Redis, &error);
                 // After a failover the old primary still answers, but its name leads elsewhere.
-                if error.code() == Some("READONLY") {
+                if code == "READONLY" {
                     *self.connection.lock() = None;
                 }
             }

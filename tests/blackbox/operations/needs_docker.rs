@@ -90,7 +90,7 @@ async fn docker(arguments: &[&str]) {
     assert!(output.status.success(), "{output:?}");
 }
 
-/// Gives the API the runner's address and key, which is new each time that it starts.
+/// Waits for the runner, and gives the API its address and key.
 async fn register(stack: &Stack, runner: &Container) {
     let url = format!(
         "http://{}:8080",
