@@ -89,13 +89,18 @@ impl App {
         self.is_leaving.load(Ordering::Relaxed)
     }
 
+    pub fn connection_limit(&self) -> usize {
+        self.settings
+            .max_connections
+            .min(crate::memory::affordable_connections())
+    }
+
     /// How many more client connections there is room for.
     pub fn spare_connections(&self) -> usize {
         if self.is_out_of_descriptors.load(Ordering::Relaxed) || crate::memory::is_short() {
             return 0;
         }
-        self.settings
-            .max_connections
+        self.connection_limit()
             .saturating_sub(self.connections.len())
     }
 

@@ -1,12 +1,14 @@
-//! Tells when memory is running out, so that large transfers are cut before the process is killed.
+//! Tells when memory is running out, so that load is shed before the process is killed.
 //!
 //! A transfer whose receiver is slow fills about a megabyte of buffers. Smaller buffers would slow
 //! every transfer, and counting them would cost every request, so the total is watched instead.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
+
+use tokio_util::task::TaskTracker;
 
 use crate::limits::HEAD_TIMEOUT;
 
@@ -15,11 +17,20 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const SHORTAGE: Duration = HEAD_TIMEOUT.saturating_add(Duration::from_secs(1));
 /// Less growth than this is the allocator's noise.
 const STEP: u64 = 1 << 20;
+/// There is always room for one connection in this much of the limit.
+const AMPLE_BYTES_PER_CONNECTION: u64 = 256 * 1024;
 
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
+static AFFORDABLE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+/// Whether large transfers must go.
 pub fn is_short() -> bool {
     IS_SHORT.load(Ordering::Relaxed)
+}
+
+/// Unlimited, until cutting large transfers has not been enough.
+pub fn affordable_connections() -> usize {
+    AFFORDABLE.load(Ordering::Relaxed)
 }
 
 /// In bytes. A container sees its own cgroup at the root, and a plain process below it.
@@ -41,13 +52,14 @@ pub fn cgroup_limit() -> Option<u64> {
 }
 
 /// Only growth counts. The allocator keeps freed memory for a while, and reuses it first.
-pub async fn watch(limit: u64) {
+pub async fn watch(limit: u64, connections: &TaskTracker) {
     // Kept open, because descriptors may run out too.
     let Ok(status) = File::open("/proc/self/status") else {
         return tracing::warn!("memory cannot be measured here, so its limit is not kept");
     };
     // The rest is for what the kernel holds on the process's behalf.
-    let threshold = limit / 3 * 2;
+    let (threshold, critical) = (limit / 3 * 2, limit / 4 * 3);
+    let least = usize::try_from(limit / AMPLE_BYTES_PER_CONNECTION).unwrap_or(usize::MAX);
     let (mut mark, mut until) = (threshold, Instant::now());
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
@@ -57,6 +69,13 @@ pub async fn watch(limit: u64) {
                 tracing::warn!(resident, limit, "memory is short: cutting large transfers");
             }
             (mark, until) = (resident, Instant::now() + SHORTAGE);
+            if resident > critical {
+                let fewer = connections.len() / 16 * 15;
+                AFFORDABLE.fetch_min(fewer.max(least), Ordering::Relaxed);
+            }
+        }
+        if resident <= critical {
+            AFFORDABLE.store(usize::MAX, Ordering::Relaxed);
         }
         mark = resident.clamp(threshold, mark);
         IS_SHORT.store(Instant::now() < until, Ordering::Relaxed);

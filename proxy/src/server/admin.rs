@@ -58,7 +58,7 @@ async fn readiness(State(app): State<&'static App>) -> (StatusCode, &'static str
 async fn metrics(State(app): State<&'static App>) -> impl IntoResponse {
     for (gauge, value) in [
         (&METRICS.connections, app.connections.len()),
-        (&METRICS.connections_limit, app.settings.max_connections),
+        (&METRICS.connections_limit, app.connection_limit()),
         (&METRICS.config_problems, app.problems().len()),
     ] {
         gauge.set(value.try_into().unwrap_or(i64::MAX));

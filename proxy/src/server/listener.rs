@@ -89,13 +89,13 @@ fn admit(
     address: SocketAddr,
 ) {
     let app = worker.app;
-    let open = app.connections.len();
+    let (open, limit) = (app.connections.len(), app.connection_limit());
     if open >= app.settings.max_connections + REFUSAL_ROOM {
         return;
     }
     let arrival = Arrival {
         address: address.ip().to_canonical(),
-        is_over_limit: open >= app.settings.max_connections,
+        is_over_limit: open >= limit,
         slot: app.connections.token(),
     };
     let Some(runtime) = elsewhere else {

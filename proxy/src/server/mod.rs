@@ -150,7 +150,7 @@ fn start_services(app: &'static App) {
         tokio::spawn(certificate.keep_current());
     }
     if let Some(limit) = app.settings.memory_limit {
-        tokio::spawn(crate::memory::watch(limit));
+        tokio::spawn(crate::memory::watch(limit, &app.connections));
     }
     // Spares the first visitor the wait, and shows a wrong API address in the log at once.
     tokio::spawn(app.identity.settings(worker));

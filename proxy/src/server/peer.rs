@@ -143,7 +143,7 @@ impl Exchange {
     /// An HTTP/2 stream needs a tunnel and buffers of its own, so it counts as a connection.
     pub fn of_stream(peer: &Arc<Peer>, app: &App) -> Self {
         let mut exchange = Self::new(peer);
-        exchange.is_over_limit = app.connections.len() >= app.settings.max_connections;
+        exchange.is_over_limit = app.connections.len() >= app.connection_limit();
         exchange.stream_slot = (!exchange.is_over_limit).then(|| app.connections.token());
         exchange
     }

@@ -164,7 +164,7 @@ impl Metrics {
             connections_limit: add(
                 into,
                 "connections_limit",
-                "The value of MAX_CONNECTIONS",
+                "MAX_CONNECTIONS, or fewer while memory is short",
                 Gauge::default(),
             ),
             config_problems: add(

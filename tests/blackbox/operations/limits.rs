@@ -4,7 +4,6 @@ use std::fs;
 
 use futures_util::future::join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use http_body_util::BodyExt;
 
 use super::fixture::*;
 
@@ -195,43 +194,6 @@ async fn running_out_of_descriptors_is_survived_and_loses_no_reload() {
     eventually(async || descriptors(&proxy) < 50).await;
     eventually(async || proxy.get(&app, "/").await.status == 200).await;
     eventually(async || status(&proxy).await["revision"] == "new").await;
-}
-
-#[tokio::test]
-async fn stalled_transfers_are_cut_before_memory_runs_out_and_small_ones_go_on() {
-    let stack = Stack::start();
-    let (hostile, app) = (
-        stack.public(streaming_guest()),
-        stack.public(Server::echo()),
-    );
-    let launch = observed(&stack).env("MEMORY_LIMIT_MIB", "96");
-    let proxy = launch.env("WORKER_THREADS", "2").start().await;
-    let mut socket = proxy.get(&app, "/").websocket().await;
-    let mut unread = Vec::new();
-    while times_logged(&proxy, "memory is short") == 0 {
-        assert!(unread.len() < 600, "the limit was never noticed");
-        let mut client = proxy.raw().await;
-        client.send(open_head(&hostile, "/flood") + "\r\n").await;
-        patiently(client.stream.readable()).await.unwrap();
-        unread.push(client);
-        pause(0.01).await;
-    }
-    proxy.every_kind(&app, &[]).await.assert_admitted();
-    let most = unread.len() as u64 / 2;
-    eventually(async || metric(&proxy, "transfers_shed_total").await >= most).await;
-    assert_echoes(&mut socket).await;
-
-    drop(unread);
-    let large = vec![b'x'; 1 << 20];
-    eventually(async || {
-        pause(0.5).await;
-        let request = proxy.post(&app, "/").body(large.clone());
-        let Ok(response) = proxy.connection().await.stream(request).await else {
-            return false;
-        };
-        response.into_body().collect().await.is_ok()
-    })
-    .await;
 }
 
 #[tokio::test]

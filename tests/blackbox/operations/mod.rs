@@ -6,6 +6,7 @@ mod faults;
 pub mod fixture;
 mod limits;
 mod live_settings;
+mod memory;
 mod needs_docker;
 mod needs_redis;
 mod preamble;
