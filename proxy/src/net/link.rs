@@ -152,8 +152,16 @@ impl Link {
         Ok(parts.io.into_inner().0.put_back(&parts.read_buf))
     }
 
-    /// Whether the link is open and can take a request now.
+    /// Whether the link can take a request. If it has just closed, `send` gives the request back.
     pub fn is_ready(&mut self) -> bool {
+        match self {
+            Self::Http1(sender, _) => sender.is_ready() || self.is_surely_ready(),
+            Self::Http2(sender) => sender.is_ready(),
+        }
+    }
+
+    /// The same, after taking in what has happened to the connection meanwhile.
+    pub fn is_surely_ready(&mut self) -> bool {
         match self {
             Self::Http1(sender, driver) => {
                 driver.catch_up();

@@ -37,7 +37,7 @@ impl<K: Hash + Eq> Pool<K> {
         }))
     }
 
-    /// The most recently used link that is still open.
+    /// The most recently used link that is not known to have closed.
     pub fn take(&self, key: &K) -> Option<Box<Link>> {
         let shelves = &mut *self.0.lock();
         let links = shelves.by_key.get_mut(key)?;
@@ -70,7 +70,7 @@ impl<K: Hash + Eq> Pool<K> {
             links.retain_mut(|idle| {
                 idle.sweeps += 1;
                 let keep =
-                    kept < capacity && idle.sweeps <= MAX_IDLE_SWEEPS && idle.link.is_ready();
+                    kept < capacity && idle.sweeps <= MAX_IDLE_SWEEPS && idle.link.is_surely_ready();
                 kept += usize::from(keep);
                 keep
             });
