@@ -28,6 +28,10 @@ use crate::settings::api_key::ApiKeys;
 use crate::settings::watch::FileWatch;
 use crate::telemetry::Exporters;
 
+/// Enough to finish one round of ready connections before taking on the next. With tokio's 61,
+/// a busy worker merges rounds into batches so large that it and its peers take turns idling.
+const TASKS_BETWEEN_POLLS: u32 = 1024;
+
 pub struct Proxy {
     app: &'static App,
     port: u16,
@@ -129,6 +133,7 @@ fn listen(
 fn start_worker(app: &'static App, index: usize) -> io::Result<(&'static Worker, Handle)> {
     let worker = Worker::new(app);
     let runtime = tokio::runtime::Builder::new_current_thread()
+        .event_interval(TASKS_BETWEEN_POLLS)
         .enable_all()
         .build()?;
     let handle = runtime.handle().clone();
