@@ -9,6 +9,8 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::caller::{Caller, Kind, Origin};
+use super::host::Host;
+use crate::headers::DISABLE_CORS;
 use crate::{Response, pages};
 
 const METHODS: &str = "GET,POST,PUT,PATCH,DELETE,HEAD,OPTIONS";
@@ -76,4 +78,28 @@ pub fn allow_origin(response: &mut Response, request: &HeaderMap, caller: &Calle
             headers.remove(ACCESS_CONTROL_ALLOW_CREDENTIALS);
         }
     }
+}
+
+/// For an answer that involves no box: `/health`, an unknown route, or a host that cannot be read.
+pub fn without_box(mut response: Response, request: &Parts) -> Response {
+    let headers = &request.headers;
+    let is_own = |origin: &str| {
+        let host = origin.split_once("://").map(|(_, host)| host);
+        Host::of(request).is_ok_and(|own| host == Some(own.as_str()))
+    };
+    let origin = match headers.get(ORIGIN).map(HeaderValue::to_str) {
+        Some(Ok(origin)) if !origin.is_empty() && !is_own(origin) => Origin::Foreign,
+        _ => return response,
+    };
+    let caller = Caller {
+        kind: Kind::of(request),
+        origin,
+        leaves_cors_to_guest: headers.get(DISABLE_CORS).is_some_and(|off| off == "true"),
+        ..Caller::default()
+    };
+    if is_preflight(request, &caller) {
+        response = preflight(headers);
+    }
+    allow_origin(&mut response, headers, &caller);
+    response
 }

@@ -3,7 +3,7 @@
 mod admission;
 pub mod caller;
 pub mod cookies;
-mod cors;
+pub mod cors;
 pub mod fetch;
 mod forward;
 mod guest_body;

@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::limits::{MAX_HEADER_BYTES, MAX_HEADER_LINES};
 use crate::preview::caller::Kind;
 use crate::preview::host::{self, Host, Target};
-use crate::preview::{self, Visit, warning};
+use crate::preview::{self, Visit, cors, warning};
 use crate::session::login;
 use crate::settings::Site;
 use crate::telemetry::metrics::{METRICS, Outcome};
@@ -139,13 +139,11 @@ async fn dispatch(
 ) -> Response {
     let is_over_limit = exchange.is_over_limit;
     match destination {
-        Err(error) => pages::error(error, &head),
+        Err(error) => cors::without_box(pages::error(error, &head), &head),
         // A full proxy is still alive, and must not be restarted for it.
         Ok(Destination::Own(_)) if head.method == Method::GET && head.uri.path() == "/health" => {
-            pages::own(
-                "application/json",
-                serde_json::json!({ "status": "ok", "version": crate::VERSION }).to_string(),
-            )
+            let health = serde_json::json!({ "status": "ok", "version": crate::VERSION });
+            cors::without_box(pages::own("application/json", health.to_string()), &head)
         }
         Ok(_) if is_over_limit => pages::error(Error::Overloaded, &head),
         Ok(Destination::Own(None)) => pages::error(Error::NoSuchRoute, &head),
@@ -206,7 +204,7 @@ async fn own_route(
             METRICS.count_box_api(response.status());
             response
         }
-        _ => pages::error(Error::NoSuchRoute, &head),
+        _ => cors::without_box(pages::error(Error::NoSuchRoute, &head), &head),
     }
 }
 

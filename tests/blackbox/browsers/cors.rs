@@ -128,3 +128,36 @@ async fn a_private_preflight_reaches_no_guest_and_opens_nothing() {
         assert!(reply.assert_status(status).header(ALLOW_ORIGIN).is_some());
     }
 }
+
+#[tokio::test]
+async fn answers_that_involve_no_box_can_be_read_from_any_origin() {
+    let stack = Stack::start();
+    let proxy = stack.proxy().start().await;
+    let bad_box = format!("3000-d-00.{DOMAIN}");
+    for (host, path, status) in [
+        (DOMAIN, "/health", 200),
+        (DOMAIN, "/nothing", 404),
+        (&bad_box, "/", 400),
+    ] {
+        let get = || proxy.get(host, path);
+        let reply = get().header("origin", FOREIGN).await;
+        assert_eq!(
+            reply.assert_status(status).header(ALLOW_ORIGIN),
+            Some(FOREIGN)
+        );
+        assert_eq!(reply.header(ALLOW_CREDENTIALS), None);
+
+        for request in [
+            get().header("origin", format!("https://{host}")),
+            get().headers(&[("origin", FOREIGN), (DISABLE, "true")]),
+        ] {
+            assert_eq!(request.await.header(ALLOW_ORIGIN), None);
+        }
+        let asking = proxy.request("OPTIONS", host, path).headers(&[
+            ("origin", FOREIGN),
+            ("access-control-request-method", "GET"),
+            ("access-control-request-headers", TOKEN_HEADER),
+        ]);
+        assert_allowed_by_proxy(&asking.await, METHODS);
+    }
+}
