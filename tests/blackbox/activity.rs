@@ -70,3 +70,16 @@ async fn a_failed_report_is_made_again() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_report_has_no_body_and_says_so() {
+    let stack = Stack::start();
+    let app = stack.public(Server::echo());
+    let proxy = stack.proxy().start().await;
+    proxy.get(&app, "/").await.assert_status(200);
+    eventually(async || reports(&stack, &app) > 0).await;
+    let report = &stack.calls(Call::Activity)[0];
+    assert!(report.body.is_empty());
+    assert_eq!(report.header("content-length"), Some("0"));
+    assert_eq!(report.header("content-type"), None);
+}
