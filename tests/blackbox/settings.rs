@@ -126,3 +126,16 @@ async fn previews_are_served_while_config_and_the_idp_are_down() {
             .assert_admitted();
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn proxy_bind_keeps_both_ports_off_other_addresses() {
+    let stack = Stack::start();
+    let launch = stack.proxy().env("PROXY_BIND", "127.0.0.1");
+    let proxy = launch.env("ADMIN_PORT", "0").start().await;
+    for port in [proxy.port, proxy.admin_port.unwrap()] {
+        let is_free = |address| std::net::TcpListener::bind((address, port)).is_ok();
+        assert!(!is_free("127.0.0.1"));
+        assert!(is_free("127.0.0.2"));
+    }
+}
