@@ -44,7 +44,7 @@ def run_all(options: Options, results: Results) -> None:
     started, failed = time.monotonic(), []
     for name in options.workloads:
         print(f"[{time.monotonic() - started:3.0f} s] {name}", flush=True)
-        result = Result(datetime.date.today().isoformat(), machine.hardware(), [versions[BOXGATE]])
+        result = Result(datetime.datetime.now(datetime.UTC).date().isoformat(), machine.hardware(), [versions[BOXGATE]])
         try:
             if name == BOX_API:
                 result = replace(result, text=run_box_api(lineup.boxgate, options.rounds))
