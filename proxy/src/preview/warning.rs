@@ -96,9 +96,9 @@ async fn try_accept(
         .filter(|(name, value)| name == "redirect" && !value.is_empty())
         .map(|(_, value)| value)
         .next();
-    let location = asked
-        .and_then(|url| within(&host.origin(site.scheme), &url))
-        .filter(|url| !url.contains(char::is_control));
+    let location = within(&host.origin(site.scheme), asked.as_deref().unwrap_or("/")).ok_or(
+        Error::MalformedRequest("The return URL leaves this preview."),
+    )?;
 
     let reach = match (site.scheme, site.frame_ancestors.is_some()) {
         (Scheme::Https, true) => Reach::Partitioned,
@@ -106,7 +106,7 @@ async fn try_accept(
         (Scheme::Https, false) => Reach::Everywhere,
         (Scheme::Http, _) => Reach::TopLevelOverHttp,
     };
-    let mut response = pages::redirect(StatusCode::FOUND, location.as_deref().unwrap_or("/"))?;
+    let mut response = pages::redirect(StatusCode::FOUND, &location)?;
     response.headers_mut().insert(
         SET_COOKIE,
         cookies::set(cookie_name(site), "true", ACCEPTED_FOR, reach),

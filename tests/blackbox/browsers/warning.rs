@@ -121,9 +121,9 @@ async fn the_way_back_never_leaves_the_origin() {
         &own.replace("https", "http"),
         &own.replace("3000-", "3001-"),
     ] {
-        let reply = submit(url).await;
-        assert_eq!(reply.assert_status(302).location(), "/", "{url}");
-        assert!(reply.cookie(COOKIE).is_some());
+        let refused = submit(url).await;
+        assert!(assert_page(&refused, 400).contains("Start again"), "{url}");
+        assert_eq!(refused.cookie(COOKIE), None);
     }
     for url in ["/a?b", &own, &format!("{own}//x/../y")] {
         assert_eq!(submit(url).await.location(), url);
