@@ -9,7 +9,7 @@ use crate::notice::Notice;
 use crate::replica::Report;
 use crate::seed::Seed;
 
-/// Replicas accept a cookie for this long past its expiry.
+/// How far the clock of the replica that signed a cookie may be ahead.
 const CLOCK_SKEW_SEC: i64 = 60;
 /// Assumed while no replica has reported its own.
 const DEFAULT_SESSION_LIFETIME_SEC: i64 = 3600;

@@ -69,8 +69,9 @@ impl<K: Hash + Eq> Pool<K> {
         shelves.by_key.retain(|_, links| {
             links.retain_mut(|idle| {
                 idle.sweeps += 1;
-                let keep =
-                    kept < capacity && idle.sweeps <= MAX_IDLE_SWEEPS && idle.link.is_surely_ready();
+                let keep = kept < capacity
+                    && idle.sweeps <= MAX_IDLE_SWEEPS
+                    && idle.link.is_surely_ready();
                 kept += usize::from(keep);
                 keep
             });

@@ -112,9 +112,9 @@ pub async fn exchange(
             upload.is_none() && visit.head.method.is_idempotent() && !error.error().is_parse();
         request = match error.take_message() {
             Some(unwritten) if may_be_stale => {
- pooled = stay.idle_link(protocol);
- unwritten
-}
+                pooled = stay.idle_link(protocol);
+                unwritten
+            }
             None if may_be_stale && is_repeatable => guest_request(stay, visit, caller, protocol)?,
             _ if upload.is_some_and(|upload| upload.is_broken()) => {
                 return Err(Error::MalformedRequest(

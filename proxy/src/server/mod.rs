@@ -4,6 +4,7 @@ mod admin;
 pub mod certificate;
 pub mod client_io;
 mod connection;
+mod destination;
 mod listener;
 pub mod peer;
 mod preamble;

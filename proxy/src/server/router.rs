@@ -3,31 +3,24 @@
 use std::net::IpAddr;
 
 use axum::body::Body;
-use http::header::{CONNECTION, COOKIE, DATE};
+use http::header::{CONNECTION, DATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, StatusCode, Version};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::destination::{self, Destination};
 use super::peer::Exchange;
 use crate::app::Worker;
 use crate::error::Error;
-use crate::limits::{MAX_HEADER_BYTES, MAX_HEADER_LINES};
 use crate::preview::caller::Kind;
-use crate::preview::host::{self, Host, Target};
+use crate::preview::host::{Host, Target};
 use crate::preview::{self, Visit, cors, warning};
 use crate::session::login;
-use crate::settings::Site;
 use crate::telemetry::metrics::{METRICS, Outcome};
 use crate::telemetry::request_id;
 use crate::telemetry::throttle::Throttle;
 use crate::telemetry::trace::Record;
 use crate::{Response, pages};
-
-enum Destination {
-    Preview(Host, Target),
-    /// The proxy itself. Outside `PROXY_DOMAIN` there is no host, and only `/health` answers.
-    Own(Option<Host>),
-}
 
 pub async fn route(
     worker: &'static Worker,
@@ -40,7 +33,7 @@ pub async fn route(
     let client = exchange
         .peer()
         .client(&head.headers, &app.settings.trusted_proxies);
-    let destination = destination_of(&head, kind, &app.settings.site);
+    let destination = destination::of(&head, kind, &app.settings.site);
     let target = match destination {
         Ok(Destination::Preview(_, target)) => Some(target),
         _ => None,
@@ -63,18 +56,23 @@ pub async fn route(
     if let Some(target) = target {
         account(&response, kind, &target);
     }
+    // After a refused tunnel, the bytes that follow were meant for it and must not be read as a request.
+    let closes = kind != Kind::Http || app.is_leaving() || exchange.is_over_limit;
+    finish_head(&mut response, kind, closes && version != Version::HTTP_2);
+    response
+}
+
+/// Sets the headers that concern the connection rather than the content.
+fn finish_head(response: &mut Response, kind: Kind, closes: bool) {
     let opens_tunnel = response.status() == StatusCode::SWITCHING_PROTOCOLS
         || (kind == Kind::Connect && response.status().is_success());
     if opens_tunnel {
         if kind == Kind::Connect {
             response.headers_mut().clear();
         }
-        return response;
+        return;
     }
-    // After a refused tunnel, the bytes that follow were meant for it and must not be read as a request.
-    if version != Version::HTTP_2
-        && (kind != Kind::Http || app.is_leaving() || exchange.is_over_limit)
-    {
+    if closes {
         response
             .headers_mut()
             .insert(CONNECTION, HeaderValue::from_static("close"));
@@ -87,44 +85,6 @@ pub async fn route(
                 .and_then(|date| date.try_into().ok())
                 .map(|date| (DATE, date)),
         );
-    }
-    response
-}
-
-fn destination_of(request: &Parts, kind: Kind, site: &Site) -> Result<Destination, Error> {
-    let header_bytes = request
-        .headers
-        .iter()
-        .map(|(name, value)| name.as_str().len() + value.len());
-    // hyper counts only HTTP/1's lines. HTTP/2 gives each cookie a line of its own.
-    let has_too_many = request.headers.len() > MAX_HEADER_LINES
-        && request.headers.len() - request.headers.get_all(COOKIE).iter().count()
-            > MAX_HEADER_LINES;
-    if has_too_many || header_bytes.sum::<usize>() > MAX_HEADER_BYTES as usize {
-        return Err(Error::HeadersTooLarge);
-    }
-    if !preview::has_plain_framing(&request.headers) {
-        return Err(Error::MalformedRequest(
-            "The only transfer coding is chunked.",
-        ));
-    }
-    let host = Host::of(request)?;
-    let is_connect = kind == Kind::Connect;
-    let (is_base, is_under_base) = site.domain.as_ref().map_or((true, true), |domain| {
-        let is_domain =
-            |host| host::name_of(host).is_some_and(|name| name.eq_ignore_ascii_case(domain));
-        (is_domain(host.as_str()), is_domain(host.base()))
-    });
-    if is_under_base && let Some(target) = Target::parse(host.value(), is_connect)? {
-        Ok(Destination::Preview(host, target))
-    } else if !is_connect {
-        Ok(Destination::Own(is_base.then_some(host)))
-    } else if is_base || is_under_base {
-        Err(Error::MalformedRequest(
-            "CONNECT needs a host of the form <port>-<box>.<domain>.",
-        ))
-    } else {
-        Err(Error::NoSuchRoute)
     }
 }
 

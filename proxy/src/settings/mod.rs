@@ -4,6 +4,7 @@ pub(crate) mod api_key;
 mod env_file;
 pub(crate) mod live;
 mod services;
+mod site;
 mod vars;
 pub(crate) mod watch;
 
@@ -13,46 +14,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use boxgate_crds::live::Oidc;
-use http::HeaderValue;
 use ipnet::IpNet;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use secrecy::SecretString;
 use url::Url;
 
 pub(crate) use self::services::{ApiAddress, Telemetry};
+pub(crate) use self::site::{Scheme, Site};
 use self::vars::Vars;
 use crate::Failure;
 use crate::server::certificate::Certificate;
 
 const PORT: &str = "a port number";
 const WEB_URL: &str = "an http or https URL";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Scheme {
-    Http,
-    Https,
-}
-
-impl Scheme {
-    pub const fn as_str(self) -> &'static str {
-        match self {
-            Self::Http => "http",
-            Self::Https => "https",
-        }
-    }
-}
-
-/// What decides how previews look from outside. The pure parts of the pipeline see only this.
-pub(crate) struct Site {
-    pub scheme: Scheme,
-    /// In lower case, without a port.
-    pub domain: Option<String>,
-    pub shows_warning: bool,
-    pub localhost_ports: Vec<u16>,
-    /// The policy that lets `EMBED_ORIGINS` frame private previews, when there are any.
-    pub frame_ancestors: Option<HeaderValue>,
-    pub session_lifetime: Duration,
-}
 
 pub struct Settings {
     pub(crate) site: Site,
@@ -102,7 +76,7 @@ impl Settings {
     /// Reads every variable before it gives up, so that one message names every fault.
     fn read(vars: &mut Vars) -> Option<Self> {
         let port = vars.required("PROXY_PORT", PORT, |text| text.parse().ok());
-        let site = read_site(vars);
+        let site = site::read(vars);
         let api = services::api(vars);
         let live_file = vars.text("BOXGATE_CONFIG").map(PathBuf::from);
         let printable = |text: &str| api_key::bearer(text).map(|_| SecretString::from(text));
@@ -178,34 +152,6 @@ impl Settings {
     }
 }
 
-fn read_site(vars: &mut Vars) -> Option<Site> {
-    let scheme = vars.required("PROXY_PROTOCOL", "http or https", |text| {
-        [Scheme::Http, Scheme::Https]
-            .into_iter()
-            .find(|scheme| text.eq_ignore_ascii_case(scheme.as_str()))
-    });
-    let origins = vars.list(
-        "EMBED_ORIGINS",
-        "origins, such as https://app.example.com",
-        origin,
-    );
-    let port = |text: &str| text.parse().ok().filter(|port| *port != 0);
-    Some(Site {
-        domain: vars.optional(
-            "PROXY_DOMAIN",
-            "a host name, such as proxy.example.com",
-            domain,
-        ),
-        shows_warning: vars.flag("PREVIEW_WARNING_ENABLED"),
-        localhost_ports: vars.list("GUEST_LOCALHOST_PORTS", "port numbers", port),
-        frame_ancestors: (!origins.is_empty())
-            .then(|| format!("frame-ancestors 'self' {}", origins.join(" ")))
-            .and_then(|policy| policy.parse().ok()),
-        session_lifetime: vars.seconds("SESSION_LIFETIME_SEC", 1, 3600),
-        scheme: scheme?,
-    })
-}
-
 fn read_certificate(vars: &mut Vars) -> Option<Certificate> {
     if !vars.flag("ENABLE_TLS") {
         return None;
@@ -225,21 +171,6 @@ fn web_url(text: &str) -> Option<Url> {
     Url::parse(text)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
-}
-
-fn domain(text: &str) -> Option<String> {
-    let name = crate::preview::host::name_of(text)?;
-    (!name.is_empty() && !name.starts_with('.')).then(|| name.to_ascii_lowercase())
-}
-
-fn origin(text: &str) -> Option<String> {
-    let url = web_url(text)?;
-    let origin = url.origin().ascii_serialization();
-    // Anything else could end the directive that the origin is written into.
-    let is_plain = origin
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"-._:/*[]".contains(&byte));
-    (is_plain && url.as_str() == format!("{origin}/")).then_some(origin)
 }
 
 /// Raises the descriptor limit as far as allowed. A client connection needs two descriptors, and

@@ -34,6 +34,7 @@ pub struct Replies {
     pub http: Reply,
     pub upgrade: Reply,
     pub connect: Reply,
+    #[expect(dead_code, reason = "failed assertions print it")]
     case: String,
 }
 

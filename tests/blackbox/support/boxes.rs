@@ -93,10 +93,6 @@ impl TestBox {
         self.edit(|sandbox| sandbox.inbound = enabled);
     }
 
-    pub fn add_member(&self, name: &str) {
-        self.edit(|sandbox| sandbox.members.insert(name.into()));
-    }
-
     pub fn remove_member(&self, name: &str) {
         self.edit(|sandbox| sandbox.members.remove(name));
     }

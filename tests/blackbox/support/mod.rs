@@ -34,8 +34,6 @@
 //! The stack runs on the test's own runtime, so never block it: run tools with `tokio::process`.
 //! Every wait fails after [`PATIENCE`], and a failing test prints the program's output.
 
-#![allow(dead_code, unused_imports, reason = "each test module uses a part")]
-
 mod access;
 mod boxes;
 mod calls;
@@ -51,7 +49,7 @@ use std::time::Duration;
 
 pub use access::Replies;
 pub use boxes::{Preview, TestBox};
-pub use calls::{Answer, Call, Calls, Hold, Seen};
+pub use calls::{Answer, Call, Calls, Seen};
 pub use client::{Connection, Reply, Request, WebSocket, assert_echoes};
 pub use http2::Http2Connection;
 pub use jar::Jar;
