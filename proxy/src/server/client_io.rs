@@ -57,9 +57,9 @@ impl AsyncRead for ClientIo {
         let has_ended = buf.filled().len() == before;
         if traffic.is_http2.get() {
             // Its frames are not heads, and it half-closes streams, not connections.
-        } else if has_ended && traffic.is_busy() {
-            // hyper would drop the request. The client may only have closed its sending half, so
-            // the watchdog decides.
+        } else if has_ended && (traffic.is_busy() || traffic.is_write_blocked.get()) {
+            // hyper would drop the request, or the end of the response that it still holds. The
+            // client may only have closed its sending half, so the watchdog decides.
             traffic.has_hung_up.set(true);
             return Poll::Pending;
         } else if !has_ended && !traffic.is_busy() {
@@ -97,8 +97,11 @@ impl AsyncWrite for ClientIo {
         true
     }
 
+    /// TLS and the outbox take the end of a response without blocking, and block here instead.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
+        let flushed = Pin::new(&mut self.socket).poll_flush(cx);
+        self.peer.traffic.is_write_blocked.set(flushed.is_pending());
+        flushed
     }
 
     /// Closing a socket with unread input resets it, and the client then loses an early answer.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use tokio::io::AsyncReadExt;
 
 use super::{OK, Wire, assert_starts, header_in, serve};
 use crate::support::*;
@@ -179,4 +180,28 @@ async fn silence_for_longer_than_any_deadline_on_clients_ends_no_response() {
     pausing.send("2\r\nok\r\n0\r\n\r\n").await;
     assert_starts(&awaits_head.read_until("\r\nok").await, "HTTP/1.1 200");
     awaits_body.read_until("ok\r\n0\r\n\r\n").await;
+}
+
+#[tokio::test]
+async fn a_slow_client_that_has_closed_its_sending_half_gets_the_whole_response() {
+    let stack = Stack::start();
+    let proxy = stack.proxy().start().await;
+    // A little more than the kernel holds, so that for some of them the end waits in the proxy.
+    let clients = (20..28).map(async |step| {
+        let length = step * 200_000;
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n");
+        let app = stack.public(Server::canned(head + &"x".repeat(length)));
+        let mut client = proxy.raw().await;
+        let request = format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", app.host);
+        client.send(request).await;
+        client.read_head().await;
+        client.finish().await;
+        let (mut received, mut block) = (client.unread.len(), vec![0; 64 << 10]);
+        while let count @ 1.. = patiently(client.stream.read(&mut block)).await.unwrap() {
+            received += count;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        assert_eq!(received, length);
+    });
+    futures_util::future::join_all(clients).await;
 }
