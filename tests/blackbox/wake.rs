@@ -219,3 +219,23 @@ async fn a_box_may_wake_on_another_runner() {
     stack.platform.records().runner_url = stack.runner.url();
     request.await.unwrap().assert_status(200);
 }
+
+#[tokio::test]
+async fn slow_wakes_leave_an_http2_api_free_for_access_checks() {
+    // As many as the streams that the API allows on one connection.
+    const BOXES: usize = 200;
+    raise_descriptor_limit();
+    let stack = Stack::start();
+    let launch = stack.proxy().env("BOXLITE_API_H2C", "true");
+    let launch = launch.env("WAKE_TIMEOUT_SEC", "120");
+    let proxy = launch.env("WORKER_THREADS", "1").start().await;
+    let mut starting = stack.hold(Call::EnsureReady);
+    let running = stack.public(Server::echo());
+    proxy.get(&running, "/").await.assert_status(200);
+    for woken in 1..=BOXES {
+        let app = asleep(&stack).await;
+        let _visitor = proxy.get(&app, "/").spawn();
+        starting.reached(woken).await;
+    }
+    proxy.get(&running, "/").await.assert_status(200);
+}

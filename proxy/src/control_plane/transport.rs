@@ -28,7 +28,8 @@ pub struct Call {
     /// Goes with a visitor's credential, so that the API counts failures against the visitor.
     pub visitor: Option<HeaderValue>,
     pub timeout: Duration,
-    /// A call that blocks by design stays out of the API's latency figures.
+    /// A call that blocks by design stays out of the API's latency figures, and off the shared
+    /// HTTP/2 connection, where a hundred of them would leave no stream for access checks.
     pub blocks: bool,
 }
 
@@ -73,12 +74,12 @@ impl Transport {
     pub async fn send(&self, call: &Call, authorization: &HeaderValue) -> io::Result<Answer> {
         let started = Instant::now();
         let attempts = async {
-            let mut reused = self.reusable_link();
+            let mut reused = self.reusable_link(call);
             loop {
                 let is_fresh = reused.is_none();
                 let mut link = match reused.take() {
                     Some(link) => link,
-                    None => Box::pin(self.connect()).await?,
+                    None => Box::pin(self.connect(call)).await?,
                 };
                 let request = self.request(call, authorization, &link)?;
                 let (status, body) = match link.send(request).await {
@@ -105,14 +106,17 @@ impl Transport {
         answer?
     }
 
-    fn reusable_link(&self) -> Option<Box<Link>> {
+    fn reusable_link(&self, call: &Call) -> Option<Box<Link>> {
         self.idle.take(&()).or_else(|| {
+            if call.blocks {
+                return None;
+            }
             let mut link = self.multiplexed.lock().as_ref()?.share()?;
             link.is_ready().then_some(link)
         })
     }
 
-    async fn connect(&self) -> io::Result<Box<Link>> {
+    async fn connect(&self, call: &Call) -> io::Result<Box<Link>> {
         let ApiAddress {
             endpoint,
             cleartext_http2,
@@ -127,7 +131,9 @@ impl Transport {
         let link = Link::open(socket, protocol)
             .await
             .map_err(io::Error::other)?;
-        *self.multiplexed.lock() = link.share();
+        if !call.blocks {
+            *self.multiplexed.lock() = link.share();
+        }
         Ok(link)
     }
 
