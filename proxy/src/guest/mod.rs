@@ -6,6 +6,7 @@ pub mod runner;
 pub mod wake;
 
 use std::pin::Pin;
+use std::time::Instant;
 
 use axum::body::Body;
 use futures_util::StreamExt;
@@ -28,6 +29,7 @@ pub struct Stay {
     grant: Grant,
     visitor: HeaderValue,
     presence: Presence,
+    admitted: Instant,
     revocation: Option<Revocation>,
 }
 
@@ -44,6 +46,7 @@ impl Stay {
             grant: grant.clone(),
             visitor: visitor.clone(),
             presence,
+            admitted: Instant::now(),
             revocation: None,
         })
     }
@@ -85,8 +88,11 @@ impl Stay {
 
     /// From the first call on, the stay is an open stream and is rechecked.
     pub fn revoked(&mut self) -> &mut Revocation {
-        self.revocation
-            .get_or_insert_with(|| recheck::watch(self.worker, &self.grant, &self.visitor))
+        self.revocation.get_or_insert_with(|| {
+            let revocation = recheck::watch(self.worker, &self.grant, &self.visitor);
+            recheck::catch_up(self.worker, &self.grant, &self.visitor, self.admitted);
+            revocation
+        })
     }
 
     /// Fails a request body once access has ended. An HTTP/2 link sends it from a task of its own,

@@ -176,6 +176,34 @@ async fn a_grpc_upload_ends_even_if_its_client_holds_the_response_back() {
 }
 
 #[tokio::test]
+async fn a_response_held_back_from_its_start_gains_no_time() {
+    let stack = Stack::start();
+    let app = stack.public(Server::raw(async |mut peer| {
+        peer.read_head().await;
+        peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n2\r\ncd\r\n")
+            .await;
+        peer.read_to_end().await;
+    }));
+    let proxy = stack.proxy().env("STREAM_RECHECK_SEC", "5").start().await;
+    let mut narrow = h2::client::Builder::new();
+    narrow.initial_window_size(1);
+    let handshake = narrow.handshake::<_, &[u8]>(proxy.raw().await.stream);
+    let (client, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    let request = http::Request::get(app.origin()).body(()).unwrap();
+    let mut client = client.ready().await.unwrap();
+    let (response, _) = client.send_request(request, true).unwrap();
+    let mut body = patiently(response).await.unwrap().into_body();
+    app.revoke();
+    pause(5.1).await;
+    let resumed = std::time::Instant::now();
+    while let Ok(data) = patiently(body.data()).await.unwrap() {
+        body.flow_control().release_capacity(data.len()).ok();
+    }
+    assert!(resumed.elapsed().as_secs() < 5, "it got another interval");
+}
+
+#[tokio::test]
 async fn an_api_outage_closes_nothing() {
     let run = async |(call, answer): (Call, Answer)| {
         let stack = Stack::start();
