@@ -63,6 +63,14 @@ impl Driver {
         }
     }
 
+    /// Runs the connection until it has closed.
+    pub async fn finish(self) {
+        if let Some(connection) = self.connection {
+            // The exchange is over, so a failure here has nobody to be told to.
+            let _ = connection.await;
+        }
+    }
+
     /// Drives the connection until `poll` is ready. Only the connection can make it so, which is
     /// why `poll` needs no waker.
     pub fn poll_with<T>(

@@ -178,11 +178,12 @@ impl Link {
         }
     }
 
-    /// Finishes sending a request body that outlasts its response.
-    pub async fn finish_upload(&mut self) {
+    /// Finishes sending a request body that outlasts its response, then closes. Only closing in
+    /// good order waits for the bytes that are still in the outbox.
+    pub async fn finish_upload(self) {
         if let Self::Http1(sender, driver) = self {
-            // The client has had its answer, so a failure here has nobody to be told to.
-            let _ = poll_fn(|cx| driver.poll_with(cx, |cx| sender.poll_ready(cx))).await;
+            drop(sender);
+            driver.finish().await;
         }
     }
 }

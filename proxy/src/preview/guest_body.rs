@@ -53,6 +53,8 @@ impl Body for GuestBody {
         if (polled.is_pending() || this.frames > FEW_FRAMES)
             && stay.revoked().as_mut().poll(cx).is_ready()
         {
+            // Even after the last frame, the link must not go on with an upload.
+            this.reuse = None;
             return Poll::Ready(Some(Err("access was revoked".into())));
         }
         match polled {
