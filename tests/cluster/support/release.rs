@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::shell::{line, try_line};
+use super::visitor::{PUBLIC_HOST, get, status};
 use super::{http, until};
 
 const DEMO: &str = "--set demo.enabled=true,image.repository=localhost/boxgate,image.tag=1";
@@ -44,6 +45,9 @@ impl Release {
     pub async fn demo(namespace: &'static str, flags: &str) -> Self {
         let release = Self::prepare(namespace).await;
         release.install(flags).await;
+        // A busy node is late to route a Service.
+        let preview = async || status(get(&release.service(), PUBLIC_HOST, "/")).await;
+        until(Ok(200), preview).await;
         release
     }
 
