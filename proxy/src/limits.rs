@@ -29,5 +29,7 @@ pub const HUNG_UP_TIMEOUT: Duration = Duration::from_secs(3);
 pub const STALLED_CLIENT_TIMEOUT: Duration = Duration::from_mins(10);
 /// For a guest's response head, counted from the last byte of the request.
 pub const RESPONSE_HEAD_TIMEOUT: Duration = Duration::from_mins(10);
+/// For the rest of an upload whose response has ended.
+pub const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_mins(10);
 /// For silence in a tunnel that one side has closed.
 pub const HALF_CLOSED_TIMEOUT: Duration = Duration::from_mins(5);

@@ -33,6 +33,13 @@ struct Usage {
 /// One open request or tunnel.
 pub struct Presence(Arc<Usage>);
 
+impl Clone for Presence {
+    fn clone(&self) -> Self {
+        self.0.open.fetch_add(1, Ordering::Relaxed);
+        Self(self.0.clone())
+    }
+}
+
 impl Drop for Presence {
     fn drop(&mut self) {
         self.0.open.fetch_sub(1, Ordering::Relaxed);

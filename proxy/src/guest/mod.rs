@@ -6,16 +6,18 @@ pub mod runner;
 pub mod wake;
 
 use std::pin::Pin;
-use std::time::Instant;
 
 use axum::body::Body;
 use futures_util::StreamExt;
 use http::HeaderValue;
 use http_body_util::{BodyStream, StreamBody};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use self::activity::Presence;
 use crate::app::Worker;
 use crate::error::Error;
+use crate::limits::LATE_UPLOAD_TIMEOUT;
 use crate::net::link::{Link, Protocol};
 use crate::net::socket::Socket;
 use crate::preview::policy::Grant;
@@ -29,7 +31,6 @@ pub struct Stay {
     grant: Grant,
     visitor: HeaderValue,
     presence: Presence,
-    admitted: Instant,
     revocation: Option<Revocation>,
 }
 
@@ -46,7 +47,6 @@ impl Stay {
             grant: grant.clone(),
             visitor: visitor.clone(),
             presence,
-            admitted: Instant::now(),
             revocation: None,
         })
     }
@@ -70,8 +70,9 @@ impl Stay {
             .take(&(*self.grant.target(), protocol))
     }
 
-    /// Ends the stay, and pools a link whose response has been read to its end.
-    pub fn release(mut self, mut link: Box<Link>, protocol: Protocol) {
+    /// Ends the stay, for a link whose response has been read to its end. `reuse` pools the link.
+    pub fn release(mut self, mut link: Box<Link>, reuse: Option<Protocol>) {
+        let Some(protocol) = reuse else { return };
         if link.is_ready() {
             self.worker
                 .guest_links
@@ -79,27 +80,46 @@ impl Stay {
         } else if !link.is_closed() {
             tokio::spawn(async move {
                 tokio::select! {
-                    () = link.finish_upload() => {}
+                    _ = timeout(LATE_UPLOAD_TIMEOUT, link.finish_upload()) => {}
                     () = self.revoked() => {}
                 }
             });
         }
     }
 
+    /// Runs a link whose response is still coming, in a task that does not depend on the client
+    /// reading it: an upload goes on, and a revocation ends the stay, even while it does not.
+    ///
+    /// Send on the result when the response has ended. It is closed if access ends first.
+    pub fn stream(mut self, mut link: Box<Link>, reuse: Option<Protocol>) -> oneshot::Sender<()> {
+        let (on_end, ended) = oneshot::channel();
+        tokio::spawn(async move {
+            let has_ended = tokio::select! {
+                biased;
+                ended = ended => ended.is_ok(),
+                () = self.revoked() => false,
+                never = link.drive() => match never {},
+            };
+            if has_ended {
+                self.release(link, reuse);
+            }
+        });
+        on_end
+    }
+
     /// From the first call on, the stay is an open stream and is rechecked.
     pub fn revoked(&mut self) -> &mut Revocation {
-        self.revocation.get_or_insert_with(|| {
-            let revocation = recheck::watch(self.worker, &self.grant, &self.visitor);
-            recheck::catch_up(self.worker, &self.grant, &self.visitor, self.admitted);
-            revocation
-        })
+        self.revocation
+            .get_or_insert_with(|| recheck::watch(self.worker, &self.grant, &self.visitor))
     }
 
     /// Fails a request body once access has ended. An HTTP/2 link sends it from a task of its own,
-    /// which goes on even while the client holds the response back.
+    /// which can outlast the stay, so the body counts toward the box's limit too.
     pub fn until_revoked(&self, body: Body) -> Body {
         let revoked = recheck::signal(self.worker, &self.grant, &self.visitor);
+        let presence = self.presence.clone();
         Body::new(StreamBody::new(BodyStream::new(body).map(move |frame| {
+            let _held = &presence;
             if revoked.is_cancelled() {
                 Err(axum::Error::new("access was revoked"))
             } else {

@@ -1,7 +1,7 @@
 //! Closes open streams whose access has ended. Streams with the same grant share one check.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use http::HeaderValue;
@@ -52,21 +52,6 @@ pub(super) fn watch(worker: &'static Worker, grant: &Grant, visitor: &HeaderValu
     })
 }
 
-/// Checks at once if a check is overdue. An HTTP/2 client can hold a response back for as long as
-/// it likes before it turns out to be a stream.
-pub(super) fn catch_up(
-    worker: &'static Worker,
-    grant: &Grant,
-    visitor: &HeaderValue,
-    admitted: Instant,
-) {
-    let interval = worker.app.settings.stream_recheck;
-    if !interval.is_zero() && admitted.elapsed() > interval {
-        let (grant, visitor) = (grant.clone(), visitor.clone());
-        tokio::spawn(async move { close_if_refused(worker, &grant, &visitor).await });
-    }
-}
-
 async fn keep_checking(worker: &'static Worker, grant: Grant, visitor: HeaderValue) {
     let watched = &worker.app.rechecks.0;
     loop {
@@ -81,22 +66,15 @@ async fn keep_checking(worker: &'static Worker, grant: Grant, visitor: HeaderVal
                 return;
             }
         }
-        if close_if_refused(worker, &grant, &visitor).await {
+        if Box::pin(is_refused(worker, &grant, &visitor)).await {
+            let target = grant.target();
+            tracing::info!(box_id = %target.box_id, port = target.port, "closing streams whose access has ended");
+            if let Some(revoked) = watched.lock().remove(&grant) {
+                revoked.cancel();
+            }
             return;
         }
     }
-}
-
-async fn close_if_refused(worker: &'static Worker, grant: &Grant, visitor: &HeaderValue) -> bool {
-    let is_refused = Box::pin(is_refused(worker, grant, visitor)).await;
-    if is_refused {
-        let target = grant.target();
-        tracing::info!(box_id = %target.box_id, port = target.port, "closing streams whose access has ended");
-        if let Some(revoked) = worker.app.rechecks.0.lock().remove(grant) {
-            revoked.cancel();
-        }
-    }
-    is_refused
 }
 
 /// Only a definite "no" counts. An API that is down closes nothing.

@@ -1,5 +1,6 @@
 //! An HTTP client connection.
 
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
@@ -110,6 +111,15 @@ impl Link {
             }
             Self::Http2(_) => Pin::new(body).poll_frame(cx),
         }
+    }
+
+    /// Keeps the connection going, for a body that another task reads.
+    pub async fn drive(&mut self) -> Infallible {
+        poll_fn(|cx| match self {
+            Self::Http1(_, driver) => driver.poll_with(cx, |_| Poll::Pending),
+            Self::Http2(_) => Poll::Pending,
+        })
+        .await
     }
 
     /// Reads a whole body of at most `limit` bytes.

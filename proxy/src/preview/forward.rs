@@ -12,9 +12,8 @@ use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 
 use super::caller::{Caller, Kind};
-use super::guest_body::GuestBody;
 use super::upload::{self, Progress};
-use super::{Visit, scrub};
+use super::{Visit, guest_body, scrub};
 use crate::Response;
 use crate::error::Error;
 use crate::guest::Stay;
@@ -62,7 +61,7 @@ pub fn respond(stay: Stay, visit: &Visit, answer: Answer) -> Result<Response, Er
     }
     Ok(Response::from_parts(
         head,
-        Body::new(GuestBody::new(body, answer.link, answer.reuse, stay)),
+        guest_body::of(body, answer.link, answer.reuse, stay),
     ))
 }
 

@@ -1,42 +1,59 @@
-//! A response body on its way from a guest. Its link goes back to the pool when it ends.
+//! A response body on its way from a guest.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
 use axum::BoxError;
+use axum::body::Body;
 use bytes::Bytes;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use tokio::sync::oneshot;
 
 use crate::guest::Stay;
 use crate::net::link::{Link, Protocol};
 
-/// A body of more frames than this, or one that has to be waited for, is an open stream.
-const FEW_FRAMES: u8 = 2;
-
-pub struct GuestBody {
-    body: Incoming,
-    /// `None` only while dropping.
-    source: Option<(Box<Link>, Stay)>,
-    reuse: Option<Protocol>,
-    frames: u8,
-    has_ended: bool,
-    failure: Option<hyper::Error>,
+/// A body that came whole with its head ends the stay at once. Any other is an open stream.
+pub fn of(mut body: Incoming, mut link: Box<Link>, reuse: Option<Protocol>, stay: Stay) -> Body {
+    let next = match link.poll_frame(&mut body, &mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(None) => {
+            stay.release(link, reuse);
+            return Body::empty();
+        }
+        Poll::Ready(Some(Ok(frame))) if frame.is_data() && body.is_end_stream() => {
+            stay.release(link, reuse);
+            return frame.into_data().unwrap_or_default().into();
+        }
+        Poll::Ready(first) => first,
+        Poll::Pending => None,
+    };
+    let on_end = Some(stay.stream(link, reuse));
+    Body::new(Stream {
+        body,
+        next,
+        on_end,
+        has_let_flush: false,
+    })
 }
 
-impl GuestBody {
-    pub fn new(body: Incoming, link: Box<Link>, reuse: Option<Protocol>, stay: Stay) -> Self {
-        Self {
-            body,
-            source: Some((link, stay)),
-            reuse,
-            frames: 0,
-            has_ended: false,
-            failure: None,
+struct Stream {
+    body: Incoming,
+    /// Read from `body`, and not passed on yet.
+    next: Option<hyper::Result<Frame<Bytes>>>,
+    /// Told when the body has been read to its end, and closed by a revocation.
+    on_end: Option<oneshot::Sender<()>>,
+    has_let_flush: bool,
+}
+
+impl Stream {
+    fn end(&mut self) {
+        if let Some(on_end) = self.on_end.take() {
+            // After a revocation there is no link left to pool.
+            let _ = on_end.send(());
         }
     }
 }
 
-impl Body for GuestBody {
+impl hyper::body::Body for Stream {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -45,52 +62,47 @@ impl Body for GuestBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
-        let (None, Some((link, stay))) = (&this.failure, &mut this.source) else {
-            return Poll::Ready(this.failure.take().map(|error| Err(error.into())));
-        };
-        let polled = link.poll_frame(&mut this.body, cx);
-        this.frames = this.frames.saturating_add(1);
-        if (polled.is_pending() || this.frames > FEW_FRAMES)
-            && stay.revoked().as_mut().poll(cx).is_ready()
+        if this
+            .on_end
+            .as_mut()
+            .is_some_and(|on_end| on_end.poll_closed(cx).is_ready())
         {
-            // Even after the last frame, the link must not go on with an upload.
-            this.reuse = None;
             return Poll::Ready(Some(Err("access was revoked".into())));
         }
-        match polled {
-            Poll::Ready(Some(Err(error))) => {
-                // hyper drops what it has buffered when a body fails, so let it flush first.
-                this.failure = Some(error);
-                cx.waker().wake_by_ref();
-                Poll::Pending
-            }
-            Poll::Ready(Some(Ok(frame))) => {
-                this.has_ended = frame.is_trailers();
-                Poll::Ready(Some(Ok(frame)))
-            }
-            Poll::Ready(None) => {
-                this.has_ended = true;
-                Poll::Ready(None)
-            }
-            Poll::Pending => Poll::Pending,
+        let frame = match this.next.take() {
+            Some(held) => Some(held),
+            None => ready!(Pin::new(&mut this.body).poll_frame(cx)),
+        };
+        // hyper drops what it has buffered when a body fails, so let it flush first.
+        if matches!(frame, Some(Err(_))) && !std::mem::replace(&mut this.has_let_flush, true) {
+            this.next = frame;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
+        let is_last = |frame: &hyper::Result<Frame<_>>| {
+            frame
+                .as_ref()
+                .is_ok_and(|frame| frame.is_trailers() || this.body.is_end_stream())
+        };
+        if frame.as_ref().is_none_or(is_last) {
+            this.end();
+        }
+        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.failure.is_none() && self.body.is_end_stream()
+        self.next.is_none() && self.body.is_end_stream()
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
-    }
-}
-
-impl Drop for GuestBody {
-    fn drop(&mut self) {
-        if (self.has_ended || self.is_end_stream())
-            && let (Some((link, stay)), Some(protocol)) = (self.source.take(), self.reuse)
-        {
-            stay.release(link, protocol);
-        }
+        let held = self
+            .next
+            .iter()
+            .flatten()
+            .filter_map(Frame::data_ref)
+            .map(|data| data.len() as u64)
+            .sum::<u64>();
+        let left = self.body.size_hint().exact();
+        left.map_or_else(SizeHint::default, |left| SizeHint::with_exact(left + held))
     }
 }

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use axum::body::{Body, Bytes};
 use http::HeaderMap;
 use http_body_util::{BodyExt, Full};
+use tokio::io::AsyncWriteExt;
 
 use super::{OK, Wire, assert_starts, header_in, serve};
 use crate::support::*;
@@ -166,4 +167,35 @@ async fn trailers_follow_the_body_less_the_platforms_own() {
         });
         reply.assert_status(200);
     }
+}
+
+#[tokio::test]
+async fn an_upload_goes_on_while_its_client_reads_nothing() {
+    // More than the sockets on the way can hold, in each direction.
+    const SIZE: usize = 48 << 20;
+    let stack = Stack::start();
+    let app = stack.public(Server::raw(async |mut peer| {
+        peer.read_head().await;
+        let (mut from, mut to) = tokio::io::split(&mut peer.stream);
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {SIZE}\r\n\r\n");
+        let answer = [head.as_bytes(), &vec![b'r'; SIZE]].concat();
+        let mut discarded = tokio::io::sink();
+        let _ = tokio::join!(
+            to.write_all(&answer),
+            tokio::io::copy(&mut from, &mut discarded)
+        );
+    }));
+    let proxy = stack.proxy().start().await;
+    let mut client = proxy.raw().await;
+    let host: &str = app.as_ref();
+    client
+        .send(format!(
+            "POST / HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nContent-Length: {SIZE}\r\n\r\n"
+        ))
+        .await;
+    patiently(client.stream.write_all(&vec![b'u'; SIZE]))
+        .await
+        .unwrap();
+    assert!(client.read_head().await.starts_with("HTTP/1.1 200"));
+    assert_eq!(client.read_to_end().await.len(), SIZE);
 }

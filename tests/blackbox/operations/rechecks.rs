@@ -176,15 +176,23 @@ async fn a_grpc_upload_ends_even_if_its_client_holds_the_response_back() {
 }
 
 #[tokio::test]
-async fn a_response_held_back_from_its_start_gains_no_time() {
+async fn a_response_that_nobody_reads_is_closed_too() {
     let stack = Stack::start();
-    let app = stack.public(Server::raw(async |mut peer| {
-        peer.read_head().await;
-        peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n2\r\ncd\r\n")
+    let closed = CancellationToken::new();
+    let told = closed.clone();
+    let app = stack.public(Server::raw(move |mut peer| {
+        let told = told.clone();
+        async move {
+            peer.read_head().await;
+            peer.send(
+                "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n2\r\ncd\r\n",
+            )
             .await;
-        peer.read_to_end().await;
+            peer.read_to_end().await;
+            told.cancel();
+        }
     }));
-    let proxy = stack.proxy().env("STREAM_RECHECK_SEC", "5").start().await;
+    let proxy = rechecking(&stack).start().await;
     let mut narrow = h2::client::Builder::new();
     narrow.initial_window_size(1);
     let handshake = narrow.handshake::<_, &[u8]>(proxy.raw().await.stream);
@@ -193,14 +201,11 @@ async fn a_response_held_back_from_its_start_gains_no_time() {
     let request = http::Request::get(app.origin()).body(()).unwrap();
     let mut client = client.ready().await.unwrap();
     let (response, _) = client.send_request(request, true).unwrap();
-    let mut body = patiently(response).await.unwrap().into_body();
+    let _unread = patiently(response).await.unwrap();
+    rechecked(&stack, 1).await;
+    assert!(!closed.is_cancelled());
     app.revoke();
-    pause(5.1).await;
-    let resumed = std::time::Instant::now();
-    while let Ok(data) = patiently(body.data()).await.unwrap() {
-        body.flow_control().release_capacity(data.len()).ok();
-    }
-    assert!(resumed.elapsed().as_secs() < 5, "it got another interval");
+    patiently(closed.cancelled()).await;
 }
 
 #[tokio::test]
