@@ -36,10 +36,7 @@ impl Call {
     pub fn parse(body: &[u8]) -> Result<Self, Error> {
         let refuse = |cause: &dyn fmt::Display| {
             let shape = r#"{"op": name, "args": {...}}"#;
-            Error::BadRequest(format!(
-                "the body must be {shape}: {:.200}",
-                cause.to_string()
-            ))
+            Error::BadRequest(format!("the body must be {shape}: {:.200}", cause.to_string()))
         };
         // Serde would also read an array as a struct.
         if !body.trim_ascii_start().starts_with(b"{") {

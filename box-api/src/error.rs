@@ -96,8 +96,5 @@ pub(crate) fn cause_of(error: reqwest::Error) -> String {
     let error = error.without_url();
     let first: &dyn std::error::Error = &error;
     let chain = std::iter::successors(Some(first), |error| (*error).source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

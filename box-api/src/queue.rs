@@ -14,10 +14,7 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub fn new(working: usize, waiting: usize) -> Self {
-        Self {
-            places: Semaphore::new(waiting),
-            turns: Arc::new(Semaphore::new(working)),
-        }
+        Self { places: Semaphore::new(waiting), turns: Arc::new(Semaphore::new(working)) }
     }
 
     /// The turn lasts until it is dropped.

@@ -33,10 +33,7 @@ impl Settings {
         var: &dyn Fn(&str) -> Option<String>,
         has_redis: bool,
     ) -> Result<Self, Vec<String>> {
-        let mut env = Env {
-            var,
-            faults: Vec::new(),
-        };
+        let mut env = Env { var, faults: Vec::new() };
         let settings = Self {
             allowed_signers: var("BOX_API_ALLOWED_SIGNERS").map(PathBuf::from),
             backend: env.backend(),
@@ -56,11 +53,7 @@ impl Settings {
         if settings.allowed_signers.is_some() && settings.state_dir.is_none() && !has_redis {
             env.faults.push(NO_NONCE_STORE.to_owned());
         }
-        if env.faults.is_empty() {
-            Ok(settings)
-        } else {
-            Err(env.faults)
-        }
+        if env.faults.is_empty() { Ok(settings) } else { Err(env.faults) }
     }
 }
 
@@ -81,15 +74,11 @@ impl Env<'_> {
     fn backend(&mut self) -> Option<Source> {
         let choices: [(&str, Parser<Source>); 3] = [
             ("BOX_API_COMMAND", command),
-            ("BOX_API_UPSTREAM", |url| {
-                http_url(url).map(Source::Upstream)
-            }),
+            ("BOX_API_UPSTREAM", |url| http_url(url).map(Source::Upstream)),
             ("BOX_API_DATA_DIR", folder),
         ];
-        let (names, parsers): (Vec<_>, Vec<_>) = choices
-            .into_iter()
-            .filter(|(name, _)| (self.var)(name).is_some())
-            .unzip();
+        let (names, parsers): (Vec<_>, Vec<_>) =
+            choices.into_iter().filter(|(name, _)| (self.var)(name).is_some()).unzip();
         match names[..] {
             [name] => return self.read(name, parsers[0]),
             [] if (self.var)("BOX_API_ALLOWED_SIGNERS").is_none() => {}
@@ -101,13 +90,8 @@ impl Env<'_> {
 }
 
 fn command(text: &str) -> Result<Source, &'static str> {
-    let mut words = shlex::split(text)
-        .ok_or("a quote is not closed")?
-        .into_iter();
-    Ok(Source::Command {
-        program: words.next().ok_or("names no program")?,
-        args: words.collect(),
-    })
+    let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
+    Ok(Source::Command { program: words.next().ok_or("names no program")?, args: words.collect() })
 }
 
 fn folder(text: &str) -> Result<Source, &'static str> {
@@ -117,8 +101,7 @@ fn folder(text: &str) -> Result<Source, &'static str> {
 
 fn http_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("must be an http or https URL")
+    url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or("must be an http or https URL")
 }
 
 fn agents(text: &str) -> Result<Vec<String>, &'static str> {

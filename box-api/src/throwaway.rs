@@ -33,12 +33,8 @@ impl ThrowawayKey {
         let text = message.canonical(&timestamp, &nonce);
         let signature = (self.0).sign(message.namespace(), HashAlg::Sha512, text.as_bytes())?;
         let signature = STANDARD.encode(signature.to_pem(LineEnding::LF)?);
-        let lines = HEADERS
-            .iter()
-            .zip([identity, &timestamp, &nonce, &signature]);
-        Ok(lines
-            .map(|(name, value)| format!("{name}: {value}"))
-            .collect())
+        let lines = HEADERS.iter().zip([identity, &timestamp, &nonce, &signature]);
+        Ok(lines.map(|(name, value)| format!("{name}: {value}")).collect())
     }
 }
 

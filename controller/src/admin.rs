@@ -36,17 +36,9 @@ impl Metrics {
     fn gauges(&self) -> [(&'static str, &'static str, &PerConfig); 5] {
         [
             ("ready", "Whether the resource is Ready", &self.ready),
-            (
-                "rotation_blocked",
-                "Whether a replica holds up a rotation",
-                &self.rotation_blocked,
-            ),
+            ("rotation_blocked", "Whether a replica holds up a rotation", &self.rotation_blocked),
             ("replicas", "Running replicas", &self.replicas),
-            (
-                "up_to_date_replicas",
-                "Replicas that have the revision",
-                &self.up_to_date_replicas,
-            ),
+            ("up_to_date_replicas", "Replicas that have the revision", &self.up_to_date_replicas),
             (
                 "key_promotion_timestamp_seconds",
                 "When the signing key began to sign",
@@ -63,17 +55,9 @@ impl Metrics {
 
     pub fn record_status(&self, config: &str, status: &Status) {
         set(&self.ready, config, holds(status, READY));
-        set(
-            &self.rotation_blocked,
-            config,
-            holds(status, ROTATION_BLOCKED),
-        );
+        set(&self.rotation_blocked, config, holds(status, ROTATION_BLOCKED));
         set(&self.replicas, config, status.replicas);
-        set(
-            &self.up_to_date_replicas,
-            config,
-            status.up_to_date_replicas,
-        );
+        set(&self.up_to_date_replicas, config, status.up_to_date_replicas);
     }
 
     pub fn record_key(&self, config: &str, signing_since: i64) {
@@ -88,9 +72,7 @@ impl Metrics {
 }
 
 fn set(gauge: &PerConfig, config: &str, value: impl Into<i64>) {
-    gauge
-        .get_or_create(&[("config", config.to_owned())])
-        .set(value.into());
+    gauge.get_or_create(&[("config", config.to_owned())]).set(value.into());
 }
 
 /// The controller is ready once it has listed its resources, which proves its access to them.
@@ -100,11 +82,7 @@ pub async fn start(
     configs: Store<PreviewProxyConfig>,
 ) -> Result<(), Error> {
     let mut registry = Registry::with_prefix("boxgate_controller");
-    registry.register(
-        "reconciliations",
-        "Passes over a resource",
-        metrics.reconciliations.clone(),
-    );
+    registry.register("reconciliations", "Passes over a resource", metrics.reconciliations.clone());
     for (name, help, gauge) in metrics.gauges() {
         registry.register(name, help, gauge.clone());
     }
@@ -113,13 +91,7 @@ pub async fn start(
     let scrape = || async move {
         let mut text = String::new();
         encode(&mut text, &registry).expect("writing to a string cannot fail");
-        (
-            [(
-                CONTENT_TYPE,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            text,
-        )
+        ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
     };
     let ready = || async move {
         match configs.wait_until_ready().now_or_never() {
@@ -131,9 +103,8 @@ pub async fn start(
         .route("/livez", get(StatusCode::OK))
         .route("/readyz", get(ready))
         .route("/metrics", get(scrape));
-    let listener = TcpListener::bind(address)
-        .await
-        .map_err(|error| Error::Listen(address, error))?;
+    let listener =
+        TcpListener::bind(address).await.map_err(|error| Error::Listen(address, error))?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }

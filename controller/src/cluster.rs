@@ -31,17 +31,11 @@ impl Cluster {
     }
 
     pub async fn config(&self, name: &str) -> Result<Option<PreviewProxyConfig>, Error> {
-        self.configs
-            .get_opt(name)
-            .await
-            .map_err(Error::api("read the resource"))
+        self.configs.get_opt(name).await.map_err(Error::api("read the resource"))
     }
 
     pub async fn secret(&self, name: &str) -> Result<Option<Secret>, Error> {
-        self.secrets
-            .get_opt(name)
-            .await
-            .map_err(Error::api(format!("read Secret {name}")))
+        self.secrets.get_opt(name).await.map_err(Error::api(format!("read Secret {name}")))
     }
 
     pub async fn input_secrets(&self, config: &PreviewProxyConfig) -> Result<Secrets, Error> {
@@ -60,12 +54,7 @@ impl Cluster {
 
     pub async fn pods(&self, config: &str) -> Result<Vec<Pod>, Error> {
         let labelled = ListParams::default().labels(&format!("{POD_LABEL}={config}"));
-        Ok(self
-            .pods
-            .list(&labelled)
-            .await
-            .map_err(Error::api("list Pods"))?
-            .items)
+        Ok(self.pods.list(&labelled).await.map_err(Error::api("list Pods"))?.items)
     }
 
     /// Fails if anyone else has written or created the Secret since it was read.
@@ -84,38 +73,23 @@ impl Cluster {
     pub async fn annotate(&self, pod: &mut Pod, value: String) -> Result<(), Error> {
         let name = pod.name_any();
         let patch = Patch::Merge(json!({"metadata": {"annotations": {nudge::ANNOTATION: value}}}));
-        pod.annotations_mut()
-            .insert(nudge::ANNOTATION.to_owned(), value);
-        match self
-            .pods
-            .patch_metadata(&name, &PatchParams::default(), &patch)
-            .await
-        {
+        pod.annotations_mut().insert(nudge::ANNOTATION.to_owned(), value);
+        match self.pods.patch_metadata(&name, &PatchParams::default(), &patch).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-            other => other
-                .map(drop)
-                .map_err(Error::api(format!("annotate Pod {name}"))),
+            other => other.map(drop).map_err(Error::api(format!("annotate Pod {name}"))),
         }
     }
 
     pub async fn write_status(&self, config: &str, status: &Status) -> Result<(), Error> {
         let patch = Patch::Merge(json!({"status": status}));
-        let written = self
-            .configs
-            .patch_status(config, &PatchParams::default(), &patch)
-            .await;
+        let written = self.configs.patch_status(config, &PatchParams::default(), &patch).await;
         written.map(drop).map_err(Error::api("write the status"))
     }
 
     /// Logs each notice and records it as an Event, which is a courtesy that may fail.
     pub async fn announce(&self, config: &PreviewProxyConfig, notices: Vec<Notice>) {
         let name = config.name_any();
-        for Notice {
-            warning,
-            reason,
-            message,
-        } in notices
-        {
+        for Notice { warning, reason, message } in notices {
             let type_ = if warning {
                 tracing::warn!(config = name, reason, "{message}");
                 EventType::Warning

@@ -51,10 +51,6 @@ impl Error {
     }
 
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if matches!(self, Self::NoCluster(_)) {
-            2
-        } else {
-            1
-        })
+        ExitCode::from(if matches!(self, Self::NoCluster(_)) { 2 } else { 1 })
     }
 }

@@ -35,37 +35,20 @@ pub struct Inputs<'a> {
 pub fn secret_names(spec: &Spec) -> impl Iterator<Item = &String> {
     let values = [
         Some(&spec.api_key),
-        spec.oidc
-            .as_ref()
-            .and_then(|oidc| oidc.client_secret.as_ref()),
-        spec.box_api
-            .as_ref()
-            .and_then(|api| api.allowed_signers.as_ref()),
+        spec.oidc.as_ref().and_then(|oidc| oidc.client_secret.as_ref()),
+        spec.box_api.as_ref().and_then(|api| api.allowed_signers.as_ref()),
     ];
-    let own_key = spec
-        .cookie_keys
-        .as_ref()
-        .and_then(|keys| keys.secret_key_ref.as_ref());
-    let references = values
-        .into_iter()
-        .flatten()
-        .map(|value| &value.secret_key_ref);
+    let own_key = spec.cookie_keys.as_ref().and_then(|keys| keys.secret_key_ref.as_ref());
+    let references = values.into_iter().flatten().map(|value| &value.secret_key_ref);
     references.chain(own_key).map(|reference| &reference.name)
 }
 
 pub fn resolve<'a>(spec: &Spec, secrets: &'a Secrets, last: &LastGood) -> Inputs<'a> {
-    let mut reader = Reader {
-        secrets,
-        problems: Vec::new(),
-        signer_warnings: Vec::new(),
-    };
+    let mut reader = Reader { secrets, problems: Vec::new(), signer_warnings: Vec::new() };
     let api_key = reader.text("apiKey", &spec.api_key, live::check_api_key);
     let keys = spec.cookie_keys.clone().unwrap_or_default();
     let key_source = reader.key_source(&keys);
-    let oidc = spec
-        .oidc
-        .as_ref()
-        .and_then(|oidc| reader.oidc(oidc, last.oidc.as_ref()));
+    let oidc = spec.oidc.as_ref().and_then(|oidc| reader.oidc(oidc, last.oidc.as_ref()));
     let box_api = reader.box_api(&spec.box_api.clone().unwrap_or_default(), last);
     Inputs {
         in_force: LastGood {
@@ -109,10 +92,7 @@ impl<'a> Reader<'a> {
                 Err(fault) => ("InvalidSecret", fault),
             },
         };
-        self.refuse(
-            reason,
-            format!("spec.{field}: key {key} of Secret {name} {fault}"),
-        )
+        self.refuse(reason, format!("spec.{field}: key {key} of Secret {name} {fault}"))
     }
 
     fn text(
@@ -131,9 +111,9 @@ impl<'a> Reader<'a> {
         let every = keys.rotate_every.as_deref().unwrap_or(DEFAULT_ROTATE_EVERY);
         let source = match (&keys.secret_key_ref, every.parse::<SignedDuration>()) {
             (Some(own), _) => self.read("cookieKeys", own, trimmed).map(Source::Own),
-            (None, Ok(every)) if every.as_secs() > 0 => Some(Source::Generated {
-                every_sec: every.as_secs(),
-            }),
+            (None, Ok(every)) if every.as_secs() > 0 => {
+                Some(Source::Generated { every_sec: every.as_secs() })
+            }
             (None, _) => self.refuse(
                 "InvalidSpec",
                 "spec.cookieKeys.rotateEvery is not a duration such as 720h".into(),
@@ -156,9 +136,9 @@ impl<'a> Reader<'a> {
         };
         match oidc.validate() {
             Ok(()) => Some(oidc),
-            Err(fault) => self
-                .refuse("InvalidSpec", format!("spec.{fault}"))
-                .or_else(|| last.cloned()),
+            Err(fault) => {
+                self.refuse("InvalidSpec", format!("spec.{fault}")).or_else(|| last.cloned())
+            }
         }
     }
 
@@ -168,10 +148,7 @@ impl<'a> Reader<'a> {
             None => last.had_signers.then(String::new),
         };
         let ops = spec.ops.clone().and_then(|ops| {
-            let only_ops = live::BoxApi {
-                ops: Some(ops.clone()),
-                ..live::BoxApi::default()
-            };
+            let only_ops = live::BoxApi { ops: Some(ops.clone()), ..live::BoxApi::default() };
             let fault = match boxgate_crds::ops::validate(&ops) {
                 Ok(()) if rendered_size(only_ops) <= MAX_OPS_BYTES => return Some(ops),
                 Ok(()) => "larger than 32 KiB".to_owned(),
@@ -180,23 +157,16 @@ impl<'a> Reader<'a> {
             self.refuse("InvalidSpec", format!("spec.boxApi.ops: {fault}"))
                 .or_else(|| last.ops.clone())
         });
-        live::BoxApi {
-            allowed_signers,
-            fleet_readers: spec.fleet_readers.clone(),
-            ops,
-        }
+        live::BoxApi { allowed_signers, fleet_readers: spec.fleet_readers.clone(), ops }
     }
 
     fn signers(&mut self, reference: &SecretKeyRef) -> Option<String> {
         let text = self.read("boxApi.allowedSigners", reference, |bytes| {
             let text = String::from_utf8_lossy(bytes).into_owned();
-            let only_signers = live::BoxApi {
-                allowed_signers: Some(text.clone()),
-                ..live::BoxApi::default()
-            };
+            let only_signers =
+                live::BoxApi { allowed_signers: Some(text.clone()), ..live::BoxApi::default() };
             let fits = rendered_size(only_signers) <= MAX_SIGNERS_BYTES;
-            fits.then_some(text)
-                .ok_or("takes more than 768 KiB, so nobody is admitted")
+            fits.then_some(text).ok_or("takes more than 768 KiB, so nobody is admitted")
         })?;
         let place = format!("key {} of Secret {}", reference.key, reference.name);
         let signers = AllowedSigners::parse(text.as_bytes());
@@ -206,10 +176,8 @@ impl<'a> Reader<'a> {
             .map(|line| format!("line {}: {}", line.number, line.reason));
         let void = void.collect::<Vec<_>>().join("; ");
         if !void.is_empty() {
-            self.signer_warnings.push(Notice::warning(
-                "SignerSkipped",
-                format!("Skipped in {place}: {void}"),
-            ));
+            self.signer_warnings
+                .push(Notice::warning("SignerSkipped", format!("Skipped in {place}: {void}")));
         }
         if signers.is_empty() {
             self.signer_warnings.push(Notice::warning(
@@ -223,10 +191,7 @@ impl<'a> Reader<'a> {
 
 /// Drops what editors and `echo` add to a value.
 fn trimmed(bytes: &[u8]) -> Result<&[u8], &'static str> {
-    let bytes = bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(bytes)
-        .trim_ascii();
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     match bytes.len() {
         0 => Err("is empty"),
         1..=MAX_VALUE_BYTES => Ok(bytes),
@@ -235,10 +200,5 @@ fn trimmed(bytes: &[u8]) -> Result<&[u8], &'static str> {
 }
 
 fn rendered_size(box_api: live::BoxApi) -> usize {
-    LiveSettings {
-        box_api: Some(box_api),
-        ..LiveSettings::default()
-    }
-    .to_yaml()
-    .len()
+    LiveSettings { box_api: Some(box_api), ..LiveSettings::default() }.to_yaml().len()
 }

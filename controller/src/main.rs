@@ -68,10 +68,7 @@ async fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     start_logging(args.log_level);
-    #[expect(
-        deprecated,
-        reason = "ring is the one provider that the workspace builds"
-    )]
+    #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
     rustls::crypto::ring::default_provider()
         .install_default()
         .expect("no provider is installed yet");
@@ -95,8 +92,5 @@ fn start_logging(level: LevelFilter) {
     } else {
         format.json().flatten_event(true).boxed()
     };
-    tracing_subscriber::registry()
-        .with(format)
-        .with(ours)
-        .init();
+    tracing_subscriber::registry().with(format).with(ours).init();
 }

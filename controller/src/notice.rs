@@ -15,17 +15,10 @@ impl Notice {
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Self {
-            warning: false,
-            reason,
-            message,
-        }
+        Self { warning: false, reason, message }
     }
 
     pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            warning: true,
-            ..Self::normal(reason, message)
-        }
+        Self { warning: true, ..Self::normal(reason, message) }
     }
 }

@@ -55,10 +55,7 @@ mod tests {
     use crate::replica::{Report, Silence};
 
     fn at(revision: &str) -> Report {
-        Report::of(Ok(ReplicaStatus {
-            revision: revision.into(),
-            ..ReplicaStatus::default()
-        }))
+        Report::of(Ok(ReplicaStatus { revision: revision.into(), ..ReplicaStatus::default() }))
     }
 
     #[rstest]
@@ -69,17 +66,10 @@ mod tests {
     fn annotations_back_off(#[case] report: Option<Report>, #[case] expected: &[i64]) {
         let mut pod = Pod::default();
         let annotated = (0..200).filter(|&second| {
-            let value = super::due(
-                &pod,
-                "new",
-                report.as_ref(),
-                Timestamp::from_second(second).unwrap(),
-            );
+            let value =
+                super::due(&pod, "new", report.as_ref(), Timestamp::from_second(second).unwrap());
             value
-                .map(|value| {
-                    pod.annotations_mut()
-                        .insert(super::ANNOTATION.into(), value)
-                })
+                .map(|value| pod.annotations_mut().insert(super::ANNOTATION.into(), value))
                 .is_some()
         });
         assert_eq!(annotated.collect::<Vec<_>>(), expected);

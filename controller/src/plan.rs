@@ -76,38 +76,19 @@ fn render(
         }
         .to_yaml()
     };
-    let mut revision = previous
-        .map(|live| live.state.revision.clone())
-        .unwrap_or_default();
+    let mut revision = previous.map(|live| live.state.revision.clone()).unwrap_or_default();
     let mut file = file_at(&revision);
     if previous.is_none_or(|live| live.file != file) {
-        let count = revision
-            .split_once('-')
-            .and_then(|(count, _)| count.parse::<u32>().ok());
-        revision = format!(
-            "{}-{}",
-            count.unwrap_or_default().wrapping_add(1),
-            seed.id("revision")
-        );
+        let count = revision.split_once('-').and_then(|(count, _)| count.parse::<u32>().ok());
+        revision = format!("{}-{}", count.unwrap_or_default().wrapping_add(1), seed.id("revision"));
         file = file_at(&revision);
-        notices.push(Notice::normal(
-            "Published",
-            format!("Rolling out revision {revision}"),
-        ));
+        notices.push(Notice::normal("Published", format!("Rolling out revision {revision}")));
         if previous.and_then(|live| signers_in(&live.file)) != signers_in(&file) {
             notices.extend(inputs.signer_warnings.iter().cloned());
         }
     }
-    let state = State {
-        version: VERSION,
-        revision,
-        ring,
-        last_good: inputs.in_force.clone(),
-    };
-    Plan {
-        live: Live { state, file },
-        notices,
-    }
+    let state = State { version: VERSION, revision, ring, last_good: inputs.in_force.clone() };
+    Plan { live: Live { state, file }, notices }
 }
 
 fn signers_in(file: &str) -> Option<String> {

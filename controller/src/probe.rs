@@ -24,11 +24,7 @@ impl Prober {
             .pool_max_idle_per_host(0)
             // Admin ports speak plain HTTP, and the image may have no roots to load.
             .tls_certs_only([]);
-        Self(
-            client
-                .build()
-                .expect("these settings need nothing from the system"),
-        )
+        Self(client.build().expect("these settings need nothing from the system"))
     }
 
     pub async fn ask(&self, replicas: impl Iterator<Item = Replica>) -> Vec<Report> {
@@ -37,22 +33,13 @@ impl Prober {
                 Some(address) => self.status(address).await.ok_or(Silence::NoAnswer),
                 None => Err(Silence::NoAddress),
             };
-            Report {
-                pod: replica.pod,
-                terminating: replica.terminating,
-                status,
-            }
+            Report { pod: replica.pod, terminating: replica.terminating, status }
         }))
         .await
     }
 
     async fn status(&self, address: SocketAddr) -> Option<ReplicaStatus> {
-        let response = self
-            .0
-            .get(format!("http://{address}/status"))
-            .send()
-            .await
-            .ok()?;
+        let response = self.0.get(format!("http://{address}/status")).send().await.ok()?;
         let mut response = response.error_for_status().ok()?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.ok()? {

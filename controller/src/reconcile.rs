@@ -42,11 +42,7 @@ impl Reconciler {
             && let Some(reason) = error.reason()
         {
             let failure = Notice::warning(reason, error.to_string());
-            self.report(
-                &config,
-                Summary::of_failure(&config, failure, Timestamp::now()),
-            )
-            .await?;
+            self.report(&config, Summary::of_failure(&config, failure, Timestamp::now())).await?;
         }
         outcome
     }
@@ -57,33 +53,22 @@ impl Reconciler {
         let secret = self.cluster.secret(&secret_name).await?;
         let stored = secret.as_ref().map(Live::read).transpose()?.flatten();
         let had_secret = secret.is_some()
-            || config
-                .status
-                .as_ref()
-                .is_some_and(|status| !status.revision.is_empty());
+            || config.status.as_ref().is_some_and(|status| !status.revision.is_empty());
         let mut secret = secret.unwrap_or_default();
         secret.metadata.name = Some(secret_name);
 
         let secrets = self.cluster.input_secrets(config).await?;
-        let last_good = stored
-            .as_ref()
-            .map(|live| live.state.last_good.clone())
-            .unwrap_or_default();
+        let last_good =
+            stored.as_ref().map(|live| live.state.last_good.clone()).unwrap_or_default();
         let inputs = inputs::resolve(&config.spec, &secrets, &last_good);
         let before = match &stored {
             Some(live) => Before::Stored(live),
             None if had_secret => Before::Lost,
             None => Before::Nothing,
         };
-        let plan = plan::follow_inputs(
-            &inputs,
-            &before,
-            &Seed::random(),
-            Timestamp::now().as_second(),
-        );
-        let live = self
-            .publish(config, &mut secret, stored.as_ref(), plan)
-            .await?;
+        let plan =
+            plan::follow_inputs(&inputs, &before, &Seed::random(), Timestamp::now().as_second());
+        let live = self.publish(config, &mut secret, stored.as_ref(), plan).await?;
 
         // Listed after the write, so that a Pod missing from the list starts with what was written.
         let mut pods = self.cluster.pods(&name).await?;
@@ -91,10 +76,7 @@ impl Reconciler {
             self.nudge(&mut pods, &live, &[]).await?;
         }
         let now = Timestamp::now().as_second();
-        let reports = self
-            .prober
-            .ask(pods.iter().filter_map(|pod| Replica::of(pod, now)))
-            .await;
+        let reports = self.prober.ask(pods.iter().filter_map(|pod| Replica::of(pod, now))).await;
         let plan = plan::follow_replicas(
             &inputs,
             &live,
@@ -105,15 +87,9 @@ impl Reconciler {
         let live = self.publish(config, &mut secret, Some(&live), plan).await?;
         self.nudge(&mut pods, &live, &reports).await?;
 
-        self.metrics
-            .record_key(&name, live.state.ring.signing_since());
-        let summary = Summary::of(
-            config,
-            &live.state,
-            &inputs.problems,
-            &reports,
-            Timestamp::now(),
-        );
+        self.metrics.record_key(&name, live.state.ring.signing_since());
+        let summary =
+            Summary::of(config, &live.state, &inputs.problems, &reports, Timestamp::now());
         self.report(config, summary).await?;
 
         let revision = &live.state.revision;
@@ -121,11 +97,7 @@ impl Reconciler {
             nudge::is_fresh(pod, revision)
                 && report_of(pod, &reports).is_some_and(|report| !report.has(revision))
         };
-        Ok(Action::requeue(if pods.iter().any(loading) {
-            ROLLOUT_POLL
-        } else {
-            IDLE_POLL
-        }))
+        Ok(Action::requeue(if pods.iter().any(loading) { ROLLOUT_POLL } else { IDLE_POLL }))
     }
 
     async fn publish(
@@ -146,12 +118,8 @@ impl Reconciler {
     /// Tries every Pod, even if one of them cannot be annotated.
     async fn nudge(&self, pods: &mut [Pod], live: &Live, reports: &[Report]) -> Result<(), Error> {
         let annotations = pods.iter_mut().filter_map(|pod| {
-            let value = nudge::due(
-                pod,
-                &live.state.revision,
-                report_of(pod, reports),
-                Timestamp::now(),
-            )?;
+            let value =
+                nudge::due(pod, &live.state.revision, report_of(pod, reports), Timestamp::now())?;
             Some(self.cluster.annotate(pod, value))
         });
         join_all(annotations).await.into_iter().collect()
@@ -169,7 +137,5 @@ impl Reconciler {
 }
 
 fn report_of<'a>(pod: &Pod, reports: &'a [Report]) -> Option<&'a Report> {
-    reports
-        .iter()
-        .find(|report| pod.metadata.name.as_ref() == Some(&report.pod))
+    reports.iter().find(|report| pod.metadata.name.as_ref() == Some(&report.pod))
 }

@@ -36,10 +36,7 @@ impl Replica {
         let container = proxy_container(pod)?;
         let status = pod.status.as_ref()?;
         let mut containers = status.container_statuses.iter().flatten();
-        let state = containers
-            .find(|status| status.name == container.name)?
-            .state
-            .as_ref()?;
+        let state = containers.find(|status| status.name == container.name)?.state.as_ref()?;
         let stops_accepting = stops_accepting(pod, container);
         if state.running.is_none()
             || has_ended(pod)
@@ -51,9 +48,7 @@ impl Replica {
         Some(Self {
             pod: pod.name_any(),
             terminating: stops_accepting.is_some(),
-            admin: address
-                .zip(admin_port(container))
-                .map(|(ip, port)| SocketAddr::new(ip, port)),
+            admin: address.zip(admin_port(container)).map(|(ip, port)| SocketAddr::new(ip, port)),
         })
     }
 }
@@ -61,25 +56,16 @@ impl Replica {
 impl Report {
     #[cfg(test)]
     pub fn of(status: Result<ReplicaStatus, Silence>) -> Self {
-        Self {
-            pod: "pod".to_owned(),
-            terminating: false,
-            status,
-        }
+        Self { pod: "pod".to_owned(), terminating: false, status }
     }
 
     pub fn has(&self, revision: &str) -> bool {
-        self.status
-            .as_ref()
-            .is_ok_and(|status| status.revision == revision)
+        self.status.as_ref().is_ok_and(|status| status.revision == revision)
     }
 }
 
 pub fn has_ended(pod: &Pod) -> bool {
-    let phase = pod
-        .status
-        .as_ref()
-        .and_then(|status| status.phase.as_deref());
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
 }
 
@@ -88,11 +74,7 @@ fn proxy_container(pod: &Pod) -> Option<&Container> {
     let containers = &pod.spec.as_ref()?.containers;
     let mut all = containers.iter();
     all.find(|container| variable(container, "BOXGATE_CONFIG").is_some())
-        .or_else(|| {
-            containers
-                .iter()
-                .find(|container| admin_port(container).is_some())
-        })
+        .or_else(|| containers.iter().find(|container| admin_port(container).is_some()))
         .or(containers.first())
 }
 
@@ -109,38 +91,23 @@ fn admin_port(container: &Container) -> Option<u16> {
 /// When a terminating Pod takes its last connection.
 fn stops_accepting(pod: &Pod, container: &Container) -> Option<i64> {
     let killed = pod.metadata.deletion_timestamp.as_ref()?.0.as_second();
-    let grace = pod
-        .metadata
-        .deletion_grace_period_seconds
-        .unwrap_or_default();
-    let hook = match container
-        .lifecycle
-        .as_ref()
-        .and_then(|hooks| hooks.pre_stop.as_ref())
-    {
+    let grace = pod.metadata.deletion_grace_period_seconds.unwrap_or_default();
+    let hook = match container.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref()) {
         Some(hook) => hook.sleep.as_ref().map(|sleep| sleep.seconds),
         None => Some(0),
     };
     let delay = match variable(container, "SHUTDOWN_DELAY_SEC") {
-        Some(delay) => delay
-            .value
-            .as_ref()
-            .and_then(|value| value.parse::<i64>().ok()),
+        Some(delay) => delay.value.as_ref().and_then(|value| value.parse::<i64>().ok()),
         None => container.env_from.is_none().then_some(0),
     };
     // A delay that cannot be read from the Pod may last the whole grace period.
-    let delay = hook
-        .zip(delay)
-        .map_or(grace, |(hook, delay)| hook.saturating_add(delay).min(grace));
+    let delay =
+        hook.zip(delay).map_or(grace, |(hook, delay)| hook.saturating_add(delay).min(grace));
     Some(killed - grace + delay + SIGNAL_SLACK_SEC)
 }
 
 fn variable<'a>(container: &'a Container, name: &str) -> Option<&'a EnvVar> {
-    container
-        .env
-        .iter()
-        .flatten()
-        .rfind(|variable| variable.name == name)
+    container.env.iter().flatten().rfind(|variable| variable.name == name)
 }
 
 #[cfg(test)]

@@ -91,11 +91,8 @@ impl Source<'_> {
 
 impl Retiring {
     fn is_due(&self, now: i64) -> bool {
-        let lifetime = self
-            .session_lifetime_sec
-            .unwrap_or(DEFAULT_SESSION_LIFETIME_SEC);
-        self.unused_since
-            .is_some_and(|since| now - since - CLOCK_SKEW_SEC > lifetime)
+        let lifetime = self.session_lifetime_sec.unwrap_or(DEFAULT_SESSION_LIFETIME_SEC);
+        self.unused_since.is_some_and(|since| now - since - CLOCK_SKEW_SEC > lifetime)
     }
 }
 
@@ -103,23 +100,15 @@ impl Ring {
     /// A ring whose only key signs at once.
     pub fn new(source: Source, epoch: i64, salted: bool, seed: &Seed, now: i64) -> Self {
         let signing = source.make_key(salted, seed, now);
-        Self {
-            epoch,
-            salted,
-            signing,
-            next: None,
-            retiring: Vec::new(),
-        }
+        Self { epoch, salted, signing, next: None, retiring: Vec::new() }
     }
 
     /// Follows the resource: signs everyone out, or publishes a key for verifying only.
     pub fn follow(&mut self, source: Source, epoch: i64, seed: &Seed, now: i64) -> Option<Notice> {
         if epoch != self.epoch {
             *self = Self::new(source, epoch, true, seed, now);
-            let message = format!(
-                "The epoch is now {epoch}: only key {} is accepted",
-                self.signing.id
-            );
+            let message =
+                format!("The epoch is now {epoch}: only key {} is accepted", self.signing.id);
             return Some(Notice::normal("SessionsRevoked", message));
         }
         let origin = source.origin();
@@ -142,11 +131,7 @@ impl Ring {
 
     /// Promotes and retires keys as far as the replicas' reports allow.
     pub fn advance(&mut self, reports: &[Report], now: i64) -> Vec<Notice> {
-        let answers = || {
-            reports
-                .iter()
-                .filter_map(|report| report.status.as_ref().ok())
-        };
+        let answers = || reports.iter().filter_map(|report| report.status.as_ref().ok());
         let all_answered = answers().count() == reports.len();
         let longest = answers().map(|status| status.session_lifetime_sec).max();
         let longest = longest.map(|seconds| i64::try_from(seconds).unwrap_or(i64::MAX));
@@ -170,16 +155,9 @@ impl Ring {
         let everywhere =
             |next: &mut Key| all_answered && answers().all(|status| status.keys.contains(&next.id));
         if let Some(next) = self.next.take_if(everywhere) {
-            notices.push(Notice::normal(
-                "KeyPromoted",
-                format!("Key {} now signs", next.id),
-            ));
+            notices.push(Notice::normal("KeyPromoted", format!("Key {} now signs", next.id)));
             let key = std::mem::replace(&mut self.signing, Key { since: now, ..next });
-            self.retiring.push(Retiring {
-                key,
-                session_lifetime_sec: longest,
-                unused_since: None,
-            });
+            self.retiring.push(Retiring { key, session_lifetime_sec: longest, unused_since: None });
         }
         notices
     }
@@ -197,10 +175,7 @@ impl Ring {
                     Some(format!("has not loaded key {}", next.id))
                 }
                 _ => (overdue(&self.signing)
-                    && self
-                        .retiring
-                        .iter()
-                        .any(|old| old.key.id == status.signing_key))
+                    && self.retiring.iter().any(|old| old.key.id == status.signing_key))
                 .then(|| format!("still signs with key {}", status.signing_key)),
             },
         };
@@ -213,19 +188,12 @@ impl Ring {
 
     /// The ring as replicas load it, oldest key first.
     pub fn published(&self) -> CookieKeys {
-        let keys = self
-            .retiring
-            .iter()
-            .map(|old| &old.key)
-            .chain([&self.signing])
-            .chain(&self.next);
+        let keys =
+            self.retiring.iter().map(|old| &old.key).chain([&self.signing]).chain(&self.next);
         CookieKeys {
             sign_with: self.signing.id.clone(),
             keys: keys
-                .map(|key| CookieKey {
-                    id: key.id.clone(),
-                    secret: key.secret.clone(),
-                })
+                .map(|key| CookieKey { id: key.id.clone(), secret: key.secret.clone() })
                 .collect(),
         }
     }

@@ -24,9 +24,6 @@ impl Seed {
 
     /// `material` salted with this seed, as 64 hex digits.
     pub fn mix(&self, purpose: &str, material: &[u8]) -> String {
-        hex::encode(hmac::sign(
-            &self.0,
-            &[purpose.as_bytes(), b"\0", material].concat(),
-        ))
+        hex::encode(hmac::sign(&self.0, &[purpose.as_bytes(), b"\0", material].concat()))
     }
 }

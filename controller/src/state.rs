@@ -52,42 +52,27 @@ pub fn secret_name(config: &str) -> String {
 impl Live {
     /// `None` if the state is damaged, and so has to be made anew.
     pub fn read(secret: &Secret) -> Result<Option<Self>, Error> {
-        if secret
-            .labels()
-            .get(MARKER.0)
-            .is_none_or(|manager| manager != MARKER.1)
-        {
+        if secret.labels().get(MARKER.0).is_none_or(|manager| manager != MARKER.1) {
             return Err(Error::ForeignSecret(secret.name_any()));
         }
         let bytes = |key| {
-            secret
-                .data
-                .as_ref()
-                .and_then(|data| data.get(key))
-                .map_or(&[][..], |value| &value.0)
+            secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |value| &value.0)
         };
         let state: serde_json::Value = serde_json::from_slice(bytes(STATE_KEY)).unwrap_or_default();
         if state["version"].as_u64() > Some(VERSION) {
             return Err(Error::NewerState(secret.name_any()));
         }
         let file = String::from_utf8_lossy(bytes(FILE_KEY)).into_owned();
-        Ok(serde_json::from_value(state)
-            .ok()
-            .map(|state| Self { state, file }))
+        Ok(serde_json::from_value(state).ok().map(|state| Self { state, file }))
     }
 
     /// Leaves the rest of `secret` alone. Its `resourceVersion` makes a stale write fail, and it
     /// has no owner, so that deleting the resource leaves previews up.
     pub fn write_into(&self, secret: &mut Secret) {
         let state = serde_json::to_vec(&self.state).expect("the state is plain data");
-        secret
-            .labels_mut()
-            .insert(MARKER.0.to_owned(), MARKER.1.to_owned());
+        secret.labels_mut().insert(MARKER.0.to_owned(), MARKER.1.to_owned());
         secret.data = Some(BTreeMap::from([
-            (
-                FILE_KEY.to_owned(),
-                ByteString(self.file.clone().into_bytes()),
-            ),
+            (FILE_KEY.to_owned(), ByteString(self.file.clone().into_bytes())),
             (STATE_KEY.to_owned(), ByteString(state)),
         ]));
     }
@@ -107,10 +92,7 @@ mod tests {
     fn secret(manager: &str, state: &str) -> Secret {
         let mut secret = Secret::default();
         secret.labels_mut().insert(MARKER.0.into(), manager.into());
-        secret.data = Some(BTreeMap::from([(
-            STATE_KEY.into(),
-            ByteString(state.into()),
-        )]));
+        secret.data = Some(BTreeMap::from([(STATE_KEY.into(), ByteString(state.into()))]));
         secret
     }
 
@@ -124,10 +106,7 @@ mod tests {
     #[test]
     fn only_our_own_damaged_secret_may_be_replaced() {
         assert!(matches!(Live::read(&secret(MARKER.1, "[")), Ok(None)));
-        assert!(matches!(
-            Live::read(&secret("Helm", VERSION_1)),
-            Err(Error::ForeignSecret(_))
-        ));
+        assert!(matches!(Live::read(&secret("Helm", VERSION_1)), Err(Error::ForeignSecret(_))));
         assert!(matches!(
             Live::read(&secret(MARKER.1, r#"{"version":2}"#)),
             Err(Error::NewerState(_))

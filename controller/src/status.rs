@@ -22,14 +22,8 @@ pub struct Summary {
 impl Summary {
     fn starting_from(config: &PreviewProxyConfig) -> Self {
         let previous = config.status.clone().unwrap_or_default();
-        let status = Status {
-            observed_generation: config.metadata.generation,
-            ..previous
-        };
-        Self {
-            status,
-            notices: Vec::new(),
-        }
+        let status = Status { observed_generation: config.metadata.generation, ..previous };
+        Self { status, notices: Vec::new() }
     }
 
     /// For a reconciliation that could not finish.
@@ -47,14 +41,8 @@ impl Summary {
         now: Timestamp,
     ) -> Self {
         let mut summary = Self::starting_from(config);
-        let serving: Vec<_> = reports
-            .iter()
-            .filter(|report| !report.terminating)
-            .collect();
-        let up_to_date = serving
-            .iter()
-            .filter(|report| report.has(&state.revision))
-            .count();
+        let serving: Vec<_> = reports.iter().filter(|report| !report.terminating).collect();
+        let up_to_date = serving.iter().filter(|report| report.has(&state.revision)).count();
         let keys = state.ring.published();
         summary.status = Status {
             revision: state.revision.clone(),
@@ -67,16 +55,9 @@ impl Summary {
 
         let mut obstacles = bad_inputs.to_vec();
         obstacles.extend(serving.iter().flat_map(|report| complaints(report)));
-        obstacles.extend(
-            serving
-                .iter()
-                .filter_map(|report| lag(report, &state.revision)),
-        );
+        obstacles.extend(serving.iter().filter_map(|report| lag(report, &state.revision)));
         if serving.is_empty() {
-            let message = format!(
-                "No running Pod has the label {POD_LABEL}={}",
-                config.name_any()
-            );
+            let message = format!("No running Pod has the label {POD_LABEL}={}", config.name_any());
             obstacles.push(Notice::normal("NoReplicas", message));
         }
         if obstacles.is_empty() {
@@ -86,12 +67,10 @@ impl Summary {
             summary.set(READY, false, &obstacles, now);
         }
 
-        let blockers = reports
-            .iter()
-            .filter_map(|report| state.ring.blocked_by(report, now.as_second()));
-        let blockers: Vec<_> = blockers
-            .map(|fault| Notice::warning(ROTATION_BLOCKED, fault))
-            .collect();
+        let blockers =
+            reports.iter().filter_map(|report| state.ring.blocked_by(report, now.as_second()));
+        let blockers: Vec<_> =
+            blockers.map(|fault| Notice::warning(ROTATION_BLOCKED, fault)).collect();
         if blockers.is_empty() {
             let clear = Notice::normal("NotBlocked", "No replica holds up a rotation");
             summary.set(ROTATION_BLOCKED, false, &[clear], now);
@@ -105,19 +84,10 @@ impl Summary {
     fn set(&mut self, kind: &str, holds: bool, causes: &[Notice], now: Timestamp) {
         let causes = &causes[..causes.len().min(MAX_LISTED)];
         let conditions = &mut self.status.conditions;
-        let old = conditions
-            .extract_if(.., |condition| condition.type_ == kind)
-            .next();
-        let shown = |cause: &Notice| {
-            old.as_ref()
-                .is_some_and(|old| old.message.contains(&cause.message))
-        };
-        self.notices.extend(
-            causes
-                .iter()
-                .filter(|cause| cause.warning && !shown(cause))
-                .cloned(),
-        );
+        let old = conditions.extract_if(.., |condition| condition.type_ == kind).next();
+        let shown =
+            |cause: &Notice| old.as_ref().is_some_and(|old| old.message.contains(&cause.message));
+        self.notices.extend(causes.iter().filter(|cause| cause.warning && !shown(cause)).cloned());
 
         let status = if holds { "True" } else { "False" };
         conditions.push(Condition {
@@ -139,10 +109,7 @@ impl Summary {
 }
 
 pub fn holds(status: &Status, kind: &str) -> bool {
-    status
-        .conditions
-        .iter()
-        .any(|condition| condition.type_ == kind && condition.status == "True")
+    status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True")
 }
 
 fn complaints(report: &Report) -> impl Iterator<Item = Notice> {
@@ -159,10 +126,7 @@ fn complaints(report: &Report) -> impl Iterator<Item = Notice> {
 fn lag(report: &Report, revision: &str) -> Option<Notice> {
     let pod = &report.pod;
     match &report.status {
-        Err(silence) => Some(Notice::normal(
-            "ReplicaUnreachable",
-            format!("Pod {pod} {silence}"),
-        )),
+        Err(silence) => Some(Notice::normal("ReplicaUnreachable", format!("Pod {pod} {silence}"))),
         Ok(_) if report.has(revision) => None,
         Ok(_) => Some(Notice::normal(
             "RollingOut",
@@ -205,20 +169,13 @@ mod tests {
         #[case] events: usize,
     ) {
         let ring = Ring::new(Source::Unavailable, 0, false, &Seed::fixed(0), 0);
-        let state = State {
-            version: VERSION,
-            revision: "2".into(),
-            ring,
-            last_good: LastGood::default(),
-        };
+        let state =
+            State { version: VERSION, revision: "2".into(), ring, last_good: LastGood::default() };
         let mut config = PreviewProxyConfig::new("boxgate", Spec::default());
 
         let first = Summary::of(&config, &state, &[], &reports, Timestamp::UNIX_EPOCH);
         assert_eq!(
-            (
-                first.status.conditions[0].reason.as_str(),
-                first.notices.len()
-            ),
+            (first.status.conditions[0].reason.as_str(), first.notices.len()),
             (reason, events)
         );
         assert_eq!(holds(&first.status, READY), reason == "UpToDate");

@@ -35,9 +35,7 @@ struct Context {
 }
 
 pub async fn run(namespace: Option<String>, admin: Option<SocketAddr>) -> Result<(), Error> {
-    let client = Client::try_default()
-        .await
-        .map_err(|error| Error::NoCluster(error.into()))?;
+    let client = Client::try_default().await.map_err(|error| Error::NoCluster(error.into()))?;
     let namespace = namespace.unwrap_or_else(|| client.default_namespace().to_owned());
     let controller = triggers(&client, &namespace);
     let (configs, metrics) = (controller.store(), Metrics::default());
@@ -51,15 +49,9 @@ pub async fn run(namespace: Option<String>, admin: Option<SocketAddr>) -> Result
         prober: Prober::new(),
         metrics: metrics.clone(),
     };
-    let context = Arc::new(Context {
-        reconciler,
-        retries: Mutex::default(),
-    });
-    let mut results = std::pin::pin!(
-        controller
-            .shutdown_on_signal()
-            .run(reconcile, back_off, context)
-    );
+    let context = Arc::new(Context { reconciler, retries: Mutex::default() });
+    let mut results =
+        std::pin::pin!(controller.shutdown_on_signal().run(reconcile, back_off, context));
     while let Some(result) = results.next().await {
         match result {
             Err(controller::Error::ObjectNotFound(config)) => metrics.forget(&config.name),
@@ -83,24 +75,16 @@ fn triggers(client: &Client, namespace: &str) -> Controller<PreviewProxyConfig> 
             name == state::secret_name(&config.name_any())
                 || inputs::secret_names(&config.spec).any(|input| *input == name)
         });
-        users
-            .into_iter()
-            .map(|config| ObjectRef::from_obj(&*config))
+        users.into_iter().map(|config| ObjectRef::from_obj(&*config))
     };
     let config_of = |pod: PartialObjectMeta<Pod>| {
         Some(ObjectRef::new(pod.labels().get(POD_LABEL)?).within(&pod.namespace()?))
     };
-    controller
-        .watches(
-            Api::namespaced(client.clone(), namespace),
-            paged.clone(),
-            users_of,
-        )
-        .watches(
-            Api::namespaced(client.clone(), namespace),
-            paged.labels(POD_LABEL),
-            config_of,
-        )
+    controller.watches(Api::namespaced(client.clone(), namespace), paged.clone(), users_of).watches(
+        Api::namespaced(client.clone(), namespace),
+        paged.labels(POD_LABEL),
+        config_of,
+    )
 }
 
 async fn reconcile(
@@ -111,25 +95,18 @@ async fn reconcile(
     let outcome =
         tokio::time::timeout(RECONCILE_TIMEOUT, context.reconciler.reconcile(&name)).await;
     let outcome = outcome.unwrap_or(Err(Error::TimedOut));
-    context
-        .reconciler
-        .metrics
-        .count_reconciliation(outcome.is_ok());
+    context.reconciler.metrics.count_reconciliation(outcome.is_ok());
     if outcome.is_ok() {
         context.retries.lock().remove(&name);
     }
     outcome
 }
 
-#[expect(
-    clippy::needless_pass_by_value,
-    reason = "kube-runtime sets this signature"
-)]
+#[expect(clippy::needless_pass_by_value, reason = "kube-runtime sets this signature")]
 fn back_off(config: Arc<PreviewProxyConfig>, error: &Error, context: Arc<Context>) -> Action {
     let mut retries = context.retries.lock();
-    let pause = retries
-        .entry(config.name_any())
-        .and_modify(|pause| *pause = LONGEST_RETRY.min(*pause * 2));
+    let pause =
+        retries.entry(config.name_any()).and_modify(|pause| *pause = LONGEST_RETRY.min(*pause * 2));
     let pause = *pause.or_insert(FIRST_RETRY);
     tracing::warn!(config = config.name_any(), retry_in = ?pause, "{error}");
     Action::requeue(pause)

@@ -141,10 +141,8 @@ impl Oidc {
         tidy(&mut self.client_id);
         tidy(&mut self.client_secret);
         tidy(&mut self.audience);
-        for (name, url) in [
-            ("issuer", &mut self.issuer),
-            ("publicIssuer", &mut self.public_issuer),
-        ] {
+        for (name, url) in [("issuer", &mut self.issuer), ("publicIssuer", &mut self.public_issuer)]
+        {
             tidy(url);
             if !url.as_deref().is_none_or(is_issuer_url) {
                 return Err(format!(
@@ -188,9 +186,7 @@ fn field_name(path: &serde_ignored::Path) -> String {
         Path::Root => String::new(),
         Path::Seq { parent, index } => format!("{}[{index}]", field_name(parent)),
         Path::Map { parent, key } => {
-            let letters = key
-                .chars()
-                .take_while(|&c| c.is_ascii_alphabetic() || "_-".contains(c));
+            let letters = key.chars().take_while(|&c| c.is_ascii_alphabetic() || "_-".contains(c));
             let name = format!("{}.{}", field_name(parent), letters.collect::<String>());
             name.trim_start_matches('.').to_owned()
         }

@@ -160,10 +160,7 @@ mod tests {
     #[case("[{name: o, verb: v}, {name: o, verb: w}]", "twice")]
     fn a_bad_op_is_named(#[case] ops: &str, #[case] reason: &str) {
         let error = validate(ops).unwrap_err();
-        assert!(
-            error.starts_with("op \"") && error.contains(reason),
-            "{error}"
-        );
+        assert!(error.starts_with("op \"") && error.contains(reason), "{error}");
     }
 
     #[rstest]

@@ -104,26 +104,17 @@ impl Machine for CommandBox {
     /// Waits for the proxy's first successful dial, so that a command that dies before it listens
     /// fails the request at once instead of at the wake deadline.
     fn ensure_ready(&self) -> BoxFuture<'_, Result<(), StartError>> {
-        let Inner {
-            name, port, report, ..
-        } = &*self.0;
+        let Inner { name, port, report, .. } = &*self.0;
         Box::pin(async move {
             self.0.leave(|state| state == State::Stopping).await;
             if self.0.advance(State::Stopped, State::Starting) {
                 self.0.start();
             }
-            match timeout(
-                LISTEN_PATIENCE,
-                self.0.leave(|state| state == State::Starting),
-            )
-            .await
-            {
+            match timeout(LISTEN_PATIENCE, self.0.leave(|state| state == State::Starting)).await {
                 Ok(State::Serving) => Ok(()),
                 Ok(_) => Err(StartError::Failed),
                 Err(_) => {
-                    report(&format!(
-                        "{name} is running, but nothing listens on port {port} yet."
-                    ));
+                    report(&format!("{name} is running, but nothing listens on port {port} yet."));
                     Ok(())
                 }
             }
@@ -150,10 +141,7 @@ impl Inner {
     /// Waits until `waiting` no longer holds, and returns the state that ended the wait.
     async fn leave(&self, waiting: impl Fn(State) -> bool) -> State {
         let mut states = self.state.subscribe();
-        states
-            .wait_for(|state| !waiting(*state))
-            .await
-            .map_or(State::Stopped, |state| *state)
+        states.wait_for(|state| !waiting(*state)).await.map_or(State::Stopped, |state| *state)
     }
 
     fn start(self: &Arc<Self>) {
@@ -225,10 +213,7 @@ mod tests {
         let idle = Duration::from_millis(500);
         let machine = CommandBox::new("cat".as_ref(), &[], port, idle, |_| {});
         for _ in 0..2 {
-            assert!(matches!(
-                machine.dial(port).await,
-                Err(DialError::NotRunning)
-            ));
+            assert!(matches!(machine.dial(port).await, Err(DialError::NotRunning)));
             let (ready, dialed) = tokio::join!(biased; machine.ensure_ready(), machine.dial(port));
             assert!(ready.is_ok() && dialed.is_ok());
 

@@ -50,9 +50,7 @@ impl Machine for LocalServer {
 
 /// Tries both families, since servers that bind `localhost` disagree on which one that means.
 pub async fn dial_loopback(port: u16) -> io::Result<TcpStream> {
-    let addresses: [SocketAddr; 2] = [
-        (Ipv4Addr::LOCALHOST, port).into(),
-        (Ipv6Addr::LOCALHOST, port).into(),
-    ];
+    let addresses: [SocketAddr; 2] =
+        [(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()];
     TcpStream::connect(&addresses[..]).await
 }

@@ -77,23 +77,14 @@ pub struct Tunnel {
 
 impl Sandbox {
     pub fn new(machine: Arc<dyn Machine>) -> Self {
-        Self {
-            machine,
-            inbound: true,
-            members: HashSet::new(),
-            tunnels: HashMap::new(),
-        }
+        Self { machine, inbound: true, members: HashSet::new(), tunnels: HashMap::new() }
     }
 
     /// Opens a tunnel, private if it has a token. Whatever the port had before is revoked.
     pub fn declare(&mut self, port: u16, token: Option<String>) {
         self.revoke(port);
         let tunnel = self.tunnels.entry(port).or_default();
-        *tunnel = Tunnel {
-            active: true,
-            generation: tunnel.generation + 1,
-            token,
-        };
+        *tunnel = Tunnel { active: true, generation: tunnel.generation + 1, token };
     }
 
     pub fn revoke(&mut self, port: u16) {
@@ -104,9 +95,7 @@ impl Sandbox {
     }
 
     pub(crate) fn open_tunnel(&self, port: u16) -> Option<&Tunnel> {
-        self.tunnels
-            .get(&port)
-            .filter(|tunnel| tunnel.active && self.inbound)
+        self.tunnels.get(&port).filter(|tunnel| tunnel.active && self.inbound)
     }
 }
 

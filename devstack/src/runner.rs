@@ -24,9 +24,7 @@ struct Target {
 }
 
 pub fn router(platform: Platform) -> Router {
-    Router::new()
-        .route("/v1/boxes/{box}/network/tunnel", connect(tunnel))
-        .with_state(platform)
+    Router::new().route("/v1/boxes/{box}/network/tunnel", connect(tunnel)).with_state(platform)
 }
 
 async fn tunnel(
@@ -46,24 +44,15 @@ async fn tunnel(
         .filter(|sandbox| sandbox.tunnels.contains_key(&port.get()))
         .map(|sandbox| sandbox.machine.clone());
     let Some(machine) = machine else {
-        return refusal(
-            StatusCode::BAD_GATEWAY,
-            "this runner has no such box and port",
-        );
+        return refusal(StatusCode::BAD_GATEWAY, "this runner has no such box and port");
     };
     match machine.dial(port.get()).await {
         Ok(guest) => {
             let server = request.extensions().get::<CancellationToken>().cloned();
             tokio::spawn(
-                server
-                    .unwrap_or_default()
-                    .run_until_cancelled_owned(relay(request, guest)),
+                server.unwrap_or_default().run_until_cancelled_owned(relay(request, guest)),
             );
-            (
-                Extension(ReasonPhrase::from_static(b"Connection Established")),
-                (),
-            )
-                .into_response()
+            (Extension(ReasonPhrase::from_static(b"Connection Established")), ()).into_response()
         }
         Err(error @ DialError::NotRunning) => {
             let body = json!({ "error": error.to_string(), "code": "box_not_running" });

@@ -33,10 +33,7 @@ pub fn router() -> Router {
     Router::new()
         .route("/", get(async |headers| page(&headers, None)).post(submit))
         .route("/events", get(events))
-        .route(
-            "/ws",
-            get(async |upgrade: WebSocketUpgrade| upgrade.on_upgrade(echo)),
-        )
+        .route("/ws", get(async |upgrade: WebSocketUpgrade| upgrade.on_upgrade(echo)))
 }
 
 async fn submit(headers: HeaderMap, Form(form): Form<Submission>) -> Response {
@@ -45,22 +42,16 @@ async fn submit(headers: HeaderMap, Form(form): Form<Submission>) -> Response {
 
 fn page(headers: &HeaderMap, message: Option<String>) -> Response {
     let shown = |name| Some((name, headers.get(name)?.to_str().ok()?));
-    html(&Page {
-        message,
-        headers: SHOWN_HEADERS.into_iter().filter_map(shown).collect(),
-    })
+    html(&Page { message, headers: SHOWN_HEADERS.into_iter().filter_map(shown).collect() })
 }
 
 async fn events() -> impl IntoResponse {
     let seconds = tokio::time::interval(Duration::from_secs(1));
-    Sse::new(stream::unfold(
-        (seconds, 1_u64),
-        async |(mut seconds, tick)| {
-            seconds.tick().await;
-            let event = Event::default().data(format!("tick {tick}"));
-            Some((Ok::<_, Infallible>(event), (seconds, tick + 1)))
-        },
-    ))
+    Sse::new(stream::unfold((seconds, 1_u64), async |(mut seconds, tick)| {
+        seconds.tick().await;
+        let event = Event::default().data(format!("tick {tick}"));
+        Some((Ok::<_, Infallible>(event), (seconds, tick + 1)))
+    }))
 }
 
 /// Sends every text or binary message back.

@@ -25,9 +25,7 @@ pub async fn serve(listener: TcpListener, router: Router) -> Infallible {
     let router = router.layer(Extension(stopped.clone()));
     let mut http = Builder::new(TokioExecutor::new());
     // A real runner accepts a tunnel with no headers at all.
-    http.http1()
-        .auto_date_header(false)
-        .max_headers(MAX_HEADERS);
+    http.http1().auto_date_header(false).max_headers(MAX_HEADERS);
     loop {
         let Ok((stream, _)) = listener.accept().await else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -36,17 +34,10 @@ pub async fn serve(listener: TcpListener, router: Router) -> Infallible {
         stream.set_nodelay(true).ok();
         let service = TowerToHyperService::new(router.clone());
         let connection = http.serve_connection_with_upgrades(TokioIo::new(stream), service);
-        tokio::spawn(
-            stopped
-                .clone()
-                .run_until_cancelled_owned(connection.into_owned()),
-        );
+        tokio::spawn(stopped.clone().run_until_cancelled_owned(connection.into_owned()));
     }
 }
 
 pub(crate) fn html(page: &impl askama::Template) -> Response {
-    page.render()
-        .map(Html)
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
-        .into_response()
+    page.render().map(Html).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR).into_response()
 }

@@ -62,11 +62,8 @@ struct Page {
 /// Serves the provider at `issuer`, an origin, and names it in the control plane's `/config`.
 /// Codes are only ever sent to `/callback` on `base_host`.
 pub fn router(platform: Platform, issuer: &str, base_host: &str) -> Router {
-    platform.records().oidc = Oidc {
-        issuer: issuer.into(),
-        client_id: CLIENT_ID.into(),
-        audience: AUDIENCE.into(),
-    };
+    platform.records().oidc =
+        Oidc { issuer: issuer.into(), client_id: CLIENT_ID.into(), audience: AUDIENCE.into() };
     let provider = Provider {
         platform,
         issuer: issuer.into(),
@@ -139,26 +136,16 @@ async fn approve(
 
 /// The client is a public one: its proof is the PKCE verifier, and any secret is ignored.
 async fn exchange(State(provider): State<Arc<Provider>>, Form(form): Form<Exchange>) -> Response {
-    let approved = provider
-        .codes
-        .redeem(&form.code, Instant::now())
-        .filter(|(request, _)| {
-            form.grant_type == "authorization_code"
-                && form.redirect_uri == request.redirect_uri
-                && secret::hash(&form.code_verifier) == request.code_challenge
-        });
+    let approved = provider.codes.redeem(&form.code, Instant::now()).filter(|(request, _)| {
+        form.grant_type == "authorization_code"
+            && form.redirect_uri == request.redirect_uri
+            && secret::hash(&form.code_verifier) == request.code_challenge
+    });
     let Some((_, user)) = approved else {
-        return (
-            StatusCode::BAD_REQUEST,
-            Json(json!({ "error": "invalid_grant" })),
-        )
+        return (StatusCode::BAD_REQUEST, Json(json!({ "error": "invalid_grant" })))
             .into_response();
     };
     let token = secret::random();
-    provider
-        .platform
-        .records()
-        .bearers
-        .insert(token.clone(), Principal::User(user));
+    provider.platform.records().bearers.insert(token.clone(), Principal::User(user));
     Json(json!({ "access_token": token, "token_type": "Bearer" })).into_response()
 }

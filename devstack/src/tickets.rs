@@ -14,10 +14,7 @@ pub(crate) struct Tickets<T> {
 
 impl<T> Tickets<T> {
     pub fn new(lifetime: Duration) -> Self {
-        Self {
-            lifetime,
-            issued: Mutex::default(),
-        }
+        Self { lifetime, issued: Mutex::default() }
     }
 
     pub fn issue(&self, value: T, now: Instant) -> String {
@@ -42,10 +39,7 @@ mod tests {
     fn a_ticket_is_good_once_and_only_within_its_lifetime() {
         let (tickets, now) = (Tickets::new(Duration::from_secs(30)), Instant::now());
         let (early, late) = (tickets.issue(1, now), tickets.issue(2, now));
-        assert_eq!(
-            tickets.redeem(&early, now + Duration::from_secs(30)),
-            Some(1)
-        );
+        assert_eq!(tickets.redeem(&early, now + Duration::from_secs(30)), Some(1));
         assert_eq!(tickets.redeem(&early, now), None);
         assert_eq!(tickets.redeem(&late, now + Duration::from_secs(31)), None);
     }

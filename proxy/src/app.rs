@@ -59,10 +59,7 @@ impl App {
     ) -> &'static Self {
         let http = crate::tls::http_client();
         let live = forever(LiveState::new(&settings));
-        let store = settings
-            .redis
-            .clone()
-            .map(|client| forever(SharedStore::new(client)));
+        let store = settings.redis.clone().map(|client| forever(SharedStore::new(client)));
         if let Some(store) = store {
             tokio::spawn(store.monitor());
         }
@@ -90,9 +87,7 @@ impl App {
     }
 
     pub fn connection_limit(&self) -> usize {
-        self.settings
-            .max_connections
-            .min(crate::memory::affordable_connections())
+        self.settings.max_connections.min(crate::memory::affordable_connections())
     }
 
     /// How many more client connections there is room for.
@@ -100,8 +95,7 @@ impl App {
         if self.is_out_of_descriptors.load(Ordering::Relaxed) || crate::memory::is_short() {
             return 0;
         }
-        self.connection_limit()
-            .saturating_sub(self.connections.len())
+        self.connection_limit().saturating_sub(self.connections.len())
     }
 
     /// What is wrong with the configuration. Other services' outages are not listed.
@@ -133,11 +127,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(app: &'static App) -> &'static Self {
-        forever(Self {
-            app,
-            api: ControlPlane::new(app),
-            guest_links: Pool::new(),
-        })
+        forever(Self { app, api: ControlPlane::new(app), guest_links: Pool::new() })
     }
 
     /// Closes stale idle links. They use the descriptors that clients do not need at the moment.

@@ -13,18 +13,11 @@ pub struct Moment(pub u64);
 
 impl Moment {
     pub fn now() -> Self {
-        Self(0).plus(
-            SystemTime::now()
-                .duration_since(UNIX_EPOCH)
-                .unwrap_or_default(),
-        )
+        Self(0).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
     }
 
     pub fn plus(self, duration: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)),
-        )
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 }
 
@@ -37,10 +30,7 @@ pub struct Validity {
 
 impl Validity {
     pub fn new(now: Moment, lifetime: Duration) -> Self {
-        Self {
-            issued: now,
-            expires: now.plus(lifetime),
-        }
+        Self { issued: now, expires: now.plus(lifetime) }
     }
 
     pub fn holds(&self, now: Moment) -> bool {

@@ -7,9 +7,7 @@ use ring::{digest, hkdf};
 
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
-    SystemRandom::new()
-        .fill(&mut bytes)
-        .expect("the system has a source of randomness");
+    SystemRandom::new().fill(&mut bytes).expect("the system has a source of randomness");
     bytes
 }
 

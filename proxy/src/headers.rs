@@ -15,9 +15,7 @@ pub const SKIP_WARNING: &str = "x-boxlite-skip-preview-warning";
 /// The trimmed items of a list, over all its lines.
 pub fn items(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
     let lines = headers.get_all(name).into_iter();
-    lines
-        .flat_map(|line| line.as_bytes().split(|byte| *byte == b','))
-        .map(<[u8]>::trim_ascii)
+    lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).map(<[u8]>::trim_ascii)
 }
 
 pub fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
@@ -25,9 +23,7 @@ pub fn lists(headers: &HeaderMap, name: HeaderName, item: &str) -> bool {
 }
 
 pub fn starts_with_ignoring_case(bytes: &[u8], prefix: &str) -> bool {
-    bytes
-        .get(..prefix.len())
-        .is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+    bytes.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
 }
 
 /// Splits at the first `separator`. Without one, the second part is empty.
@@ -37,10 +33,8 @@ pub fn split_once(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
 
 /// gRPC-Web, which is ordinary HTTP/1, does not count.
 pub fn is_grpc(request: &HeaderMap) -> bool {
-    request
-        .get(http::header::CONTENT_TYPE)
-        .is_some_and(|value| {
-            starts_with_ignoring_case(value.as_bytes(), "application/grpc")
-                && !starts_with_ignoring_case(value.as_bytes(), "application/grpc-")
-        })
+    request.get(http::header::CONTENT_TYPE).is_some_and(|value| {
+        starts_with_ignoring_case(value.as_bytes(), "application/grpc")
+            && !starts_with_ignoring_case(value.as_bytes(), "application/grpc-")
+    })
 }

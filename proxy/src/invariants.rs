@@ -20,12 +20,7 @@ pub fn host(text: &str) {
         && !name.is_empty()
     {
         assert_eq!(url.path(), "/x");
-        assert!(
-            domain
-                .strip_suffix('.')
-                .unwrap_or(domain)
-                .eq_ignore_ascii_case(name)
-        );
+        assert!(domain.strip_suffix('.').unwrap_or(domain).eq_ignore_ascii_case(name));
     }
     if let Ok(Some(target)) = Target::parse(text, false) {
         let path = format!("/preview/{}/access", target.box_id);
@@ -41,20 +36,13 @@ pub fn host(text: &str) {
 
 /// The guest gets every pair but the tokens, as a form parser would tell them apart.
 pub fn query(text: &str) {
-    let decoded = |query: &str| -> Vec<_> {
-        form_urlencoded::parse(query.as_bytes())
-            .into_owned()
-            .collect()
-    };
-    let (tokens, others): (Vec<_>, Vec<_>) = decoded(text)
-        .into_iter()
-        .partition(|(name, _)| name == query::TOKEN_PARAMETER);
+    let decoded =
+        |query: &str| -> Vec<_> { form_urlencoded::parse(query.as_bytes()).into_owned().collect() };
+    let (tokens, others): (Vec<_>, Vec<_>) =
+        decoded(text).into_iter().partition(|(name, _)| name == query::TOKEN_PARAMETER);
     let sent = format!("/path?{text}");
     let kept = query::without_token(&sent);
-    assert_eq!(
-        decoded(kept.split_once('?').map_or("", |(_, query)| query)),
-        others
-    );
+    assert_eq!(decoded(kept.split_once('?').map_or("", |(_, query)| query)), others);
     assert_eq!(kept == sent, tokens.is_empty());
     assert_eq!(query::tokens(text).count(), tokens.len());
     for (escaped, (_, expected)) in query::tokens(text).zip(tokens) {
@@ -69,17 +57,11 @@ pub fn cookies(bytes: &[u8]) {
     };
     let parts = |line: &HeaderValue| -> Vec<String> {
         let text = String::from_utf8_lossy(line.as_bytes()).to_ascii_lowercase();
-        text.split(';')
-            .map(|part| part.trim_matches([' ', '\t']).to_owned())
-            .collect()
+        text.split(';').map(|part| part.trim_matches([' ', '\t']).to_owned()).collect()
     };
     let is_reserved = |pair: &str| {
         let pair = pair.trim_start_matches(['=', ' ', '\t']);
-        let name = pair
-            .split('=')
-            .next()
-            .unwrap_or_default()
-            .trim_matches([' ', '\t']);
+        let name = pair.split('=').next().unwrap_or_default().trim_matches([' ', '\t']);
         name.starts_with("__host-boxlite-")
             || name.starts_with("boxlite-box-auth-")
             || ["pkce_verifier", "boxlite-preview-page-accepted"].contains(&name)
@@ -88,13 +70,7 @@ pub fn cookies(bytes: &[u8]) {
     let mut expected = parts(&line);
     expected.retain(|pair| !pair.is_empty() && !is_reserved(pair));
     let request = HeaderMap::from_iter([(COOKIE, line.clone())]);
-    assert_eq!(
-        cookies::for_guest(&request)
-            .as_ref()
-            .map(parts)
-            .unwrap_or_default(),
-        expected
-    );
+    assert_eq!(cookies::for_guest(&request).as_ref().map(parts).unwrap_or_default(), expected);
 
     let passed = cookies::from_guest(&line, b"own.test").as_ref().map(parts);
     assert_eq!(passed.is_none(), is_reserved(&parts(&line)[0]));
@@ -109,34 +85,17 @@ pub fn cookies(bytes: &[u8]) {
 /// A session opens as it was signed, and nothing else does: not `bytes`, nor a cookie altered by them.
 pub fn session(bytes: &[u8]) {
     let keyring = Keyring::default().succeeded_by([("k1", "secret")], "k1");
-    let target = Target::parse("3000-AbCdEf123456.test", false)
-        .ok()
-        .flatten()
-        .expect("a preview host");
-    let tunnel = Tunnel {
-        id: "t".into(),
-        generation: 1,
-        is_public: false,
-    };
+    let target =
+        Target::parse("3000-AbCdEf123456.test", false).ok().flatten().expect("a preview host");
+    let tunnel = Tunnel { id: "t".into(), generation: 1, is_public: false };
     let now = Moment(1_000_000);
     let open = |cookie: &[u8]| Session::open(cookie, false, &target, &keyring, now);
 
-    let holder = Holder {
-        user: Some(String::from_utf8_lossy(bytes).into()),
-        is_framed: false,
-    };
+    let holder = Holder { user: Some(String::from_utf8_lossy(bytes).into()), is_framed: false };
     let signed = holder
-        .sign(
-            &target,
-            &tunnel,
-            &keyring,
-            Validity::new(now, Duration::from_secs(1)),
-        )
+        .sign(&target, &tunnel, &keyring, Validity::new(now, Duration::from_secs(1)))
         .expect("a key");
-    assert_eq!(
-        open(signed.as_bytes()).map(|session| session.user),
-        Some(holder.user)
-    );
+    assert_eq!(open(signed.as_bytes()).map(|session| session.user), Some(holder.user));
     assert_eq!(open(bytes), None);
 
     let mut altered = signed.clone().into_bytes();

@@ -70,11 +70,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Serve => {
-            Proxy::start(Settings::from_env()?)?
-                .run_until_signal()
-                .await
-        }
+        Command::Serve => Proxy::start(Settings::from_env()?)?.run_until_signal().await,
         Command::Dev(options) => dev::run(options).await,
         Command::DemoStack(options) => dev::demo::run(options).await,
         Command::Probe(options) => dev::probe::run(options).await,

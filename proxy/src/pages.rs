@@ -59,10 +59,7 @@ pub fn error_with_way_back(error: Error, request: &Parts, start_again: Option<&s
             request_id: id.as_str(),
         })
     } else if is_connect || description.code.is_empty() {
-        own(
-            "text/plain; charset=utf-8",
-            format!("{}\n", description.message),
-        )
+        own("text/plain; charset=utf-8", format!("{}\n", description.message))
     } else {
         let body = serde_json::json!({
             "statusCode": description.status.as_u16(),
@@ -79,9 +76,7 @@ pub fn error_with_way_back(error: Error, request: &Parts, start_again: Option<&s
         tell_grpc_client(response.headers_mut(), &description);
     }
     if error.invites_retry() {
-        response
-            .headers_mut()
-            .insert(RETRY_AFTER, RETRY_SECONDS.into());
+        response.headers_mut().insert(RETRY_AFTER, RETRY_SECONDS.into());
     }
     response.headers_mut().insert(request_id::HEADER, id.into());
     response.extensions_mut().insert(error);
@@ -105,15 +100,11 @@ fn tell_grpc_client(headers: &mut HeaderMap, error: &Description) {
 }
 
 pub fn page(template: &impl Template) -> Response {
-    let html = template
-        .render()
-        .expect("the templates hold only text and numbers");
+    let html = template.render().expect("the templates hold only text and numbers");
     let mut response = own("text/html; charset=utf-8", html);
     let policy =
         HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-    response
-        .headers_mut()
-        .insert(CONTENT_SECURITY_POLICY, policy);
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
     keep_secret(response)
 }
 

@@ -6,11 +6,7 @@ use crate::support::*;
 
 fn reports(stack: &Stack, app: &Preview) -> usize {
     let path = format!("/api/box/{}/last-activity", app.sandbox.id);
-    stack
-        .calls(Call::Activity)
-        .iter()
-        .filter(|call| call.target == path)
-        .count()
+    stack.calls(Call::Activity).iter().filter(|call| call.target == path).count()
 }
 
 #[tokio::test]
@@ -18,8 +14,7 @@ async fn a_box_is_reported_at_once_and_again_only_while_something_is_open() {
     let stack = Stack::start();
     let endless = Server::raw(async |mut peer| {
         peer.read_head().await;
-        peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
-            .await;
+        peer.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n").await;
         std::future::pending::<()>().await;
     });
     let [closed, websocket, connect] = [(); 3].map(|()| stack.public(Server::echo()));

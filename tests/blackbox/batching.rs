@@ -16,17 +16,11 @@ async fn every_request_in_a_row_is_checked() {
     let proxy = stack.proxy().start().await;
     let mut connection = proxy.connection().await;
     for sent in 1..=20 {
-        connection
-            .send(proxy.get(&app, "/"))
-            .await
-            .assert_status(200);
+        connection.send(proxy.get(&app, "/")).await.assert_status(200);
         assert_eq!(stack.count(Call::Access), sent);
     }
     app.revoke();
-    connection
-        .send(proxy.get(&app, "/"))
-        .await
-        .assert_error(404, DENIED);
+    connection.send(proxy.get(&app, "/")).await.assert_error(404, DENIED);
 }
 
 #[rstest]
@@ -43,12 +37,7 @@ async fn a_request_after_a_revocation_is_refused_while_an_older_check_is_in_flig
     let stack = Stack::start();
     let app = stack.private(Server::echo());
     let proxy = stack.proxy().env("WORKER_THREADS", "1").start().await;
-    let send = || {
-        proxy
-            .get(&app, "/")
-            .header(BEARER_HEADER, format!("Bearer {API_KEY}"))
-            .spawn()
-    };
+    let send = || proxy.get(&app, "/").header(BEARER_HEADER, format!("Bearer {API_KEY}")).spawn();
 
     let (mut holds, mut before) = (Vec::new(), Vec::new());
     for _ in 0..older_checks {
@@ -87,30 +76,18 @@ async fn waiting_requests_share_the_next_check(#[values(Call::Access, Call::Bear
     let proxy = stack.proxy().start().await;
     stack.delay(call, ROUND_TRIP);
 
-    let request = || {
-        proxy
-            .get(&app, "/")
-            .header(BEARER_HEADER, format!("Bearer {API_KEY}"))
-    };
+    let request = || proxy.get(&app, "/").header(BEARER_HEADER, format!("Bearer {API_KEY}"));
     for reply in join_all((0..REQUESTS).map(|_| request().into_future())).await {
         reply.assert_status(200);
     }
-    assert!(
-        stack.count(call) < REQUESTS / 4,
-        "{} calls",
-        stack.count(call)
-    );
+    assert!(stack.count(call) < REQUESTS / 4, "{} calls", stack.count(call));
 }
 
 #[tokio::test]
 async fn no_check_is_shared_across_boxes_ports_or_credentials() {
     let stack = Stack::start();
-    let app = stack
-        .add_box_named("AaAaAaAaAaAa")
-        .private(3000, Server::echo());
-    let twin = stack
-        .add_box_named("aAaAaAaAaAaA")
-        .private(3000, Server::echo());
+    let app = stack.add_box_named("AaAaAaAaAaAa").private(3000, Server::echo());
+    let twin = stack.add_box_named("aAaAaAaAaAaA").private(3000, Server::echo());
     twin.sandbox.remove_member(API_KEY);
     let proxy = stack.proxy().env("WORKER_THREADS", "1").start().await;
     stack.delay(Call::Access, ROUND_TRIP);
@@ -127,16 +104,10 @@ async fn no_check_is_shared_across_boxes_ports_or_credentials() {
         (&twin.host, (TOKEN_HEADER, &app.token), 401),
         (&twin.host, (BEARER_HEADER, &key), 401),
     ];
-    join_all(
-        cases
-            .iter()
-            .cycle()
-            .take(cases.len() * 8)
-            .map(async |(host, header, status)| {
-                let reply = proxy.get(host, "/").headers(&[*header]).await;
-                assert_eq!(reply.status, *status, "{host} with {header:?}");
-            }),
-    )
+    join_all(cases.iter().cycle().take(cases.len() * 8).map(async |(host, header, status)| {
+        let reply = proxy.get(host, "/").headers(&[*header]).await;
+        assert_eq!(reply.status, *status, "{host} with {header:?}");
+    }))
     .await;
 }
 
@@ -151,9 +122,7 @@ async fn a_client_that_hangs_up_takes_nobody_elses_check_with_it() {
     let mut staying = Vec::new();
     for _ in 0..10 {
         let mut client = proxy.raw().await;
-        client
-            .send(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", app.host))
-            .await;
+        client.send(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", app.host)).await;
         leaving.push(client);
         staying.push(proxy.get(&app, "/").spawn());
     }

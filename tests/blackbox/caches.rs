@@ -38,11 +38,7 @@ async fn a_rejected_bearer_is_remembered_for_that_box_alone() {
     let stack = Stack::start();
     let (app, other) = (stack.private(Server::echo()), stack.private(Server::echo()));
     let proxy = stack.proxy().start().await;
-    let visit = |app, bearer| {
-        proxy
-            .get(app, "/")
-            .header(BEARER_HEADER, format!("Bearer {bearer}"))
-    };
+    let visit = |app, bearer| proxy.get(app, "/").header(BEARER_HEADER, format!("Bearer {bearer}"));
 
     visit(&app, "late").await.assert_status(401);
     stack.add_bearer("late", Principal::User(USER.into()));
@@ -58,22 +54,13 @@ async fn a_bearer_that_could_not_be_checked_is_not_remembered() {
     let app = stack.private(Server::echo());
     let proxy = stack.proxy().start().await;
     let key = format!("Bearer {API_KEY}");
-    for answer in [
-        Answer::error(408),
-        Answer::error(429),
-        Answer::error(500),
-        Answer::text(302, ""),
-    ] {
+    for answer in
+        [Answer::error(408), Answer::error(429), Answer::error(500), Answer::text(302, "")]
+    {
         stack.answer(Call::Bearer, answer);
-        proxy
-            .every_kind(&app, &[(BEARER_HEADER, &key)])
-            .await
-            .assert_refused(502, DENIED);
+        proxy.every_kind(&app, &[(BEARER_HEADER, &key)]).await.assert_refused(502, DENIED);
         stack.restore(Call::Bearer);
-        proxy
-            .every_kind(&app, &[(BEARER_HEADER, &key)])
-            .await
-            .assert_admitted();
+        proxy.every_kind(&app, &[(BEARER_HEADER, &key)]).await.assert_admitted();
     }
 }
 
@@ -107,10 +94,6 @@ async fn failing_dials_do_not_flood_the_api_or_the_runner() {
         proxy.get(&app, "/").await.assert_status(502);
     }
     let refreshes = 1 + usize::try_from(began.elapsed().as_millis() / 500).unwrap();
-    assert!(
-        stack.count(Call::ByBox) <= 1 + refreshes,
-        "{} lookups",
-        stack.count(Call::ByBox)
-    );
+    assert!(stack.count(Call::ByBox) <= 1 + refreshes, "{} lookups", stack.count(Call::ByBox));
     assert_eq!(stack.count(Call::Dial), REQUESTS);
 }

@@ -26,16 +26,9 @@ fn dev(arguments: &[&str]) -> Launch {
 async fn start(launch: Launch) -> Dev {
     let proxy = launch.start().await;
     let output = proxy.stdout();
-    let mut urls = output
-        .lines()
-        .map(|line| line.rsplit(' ').next().unwrap().to_owned());
+    let mut urls = output.lines().map(|line| line.rsplit(' ').next().unwrap().to_owned());
     let [public, private, sign_in] = [(); 3].map(|()| urls.next().unwrap());
-    Dev {
-        proxy,
-        public,
-        private,
-        sign_in,
-    }
+    Dev { proxy, public, private, sign_in }
 }
 
 /// The box is `script`, in which `serve` runs a server that answers `/api/config` on `port`.
@@ -43,59 +36,26 @@ async fn start_script(port: &ReservedPort, script: &str) -> Dev {
     let serve = r#"PROXY_API_KEY=key "$0" demo-stack --port "$PORT" --advertise http://localhost"#;
     let script = format!("echo $$ >> starts; serve() {{ {serve}; }}; {script}");
     let port = port.number().to_string();
-    start(dev(&[
-        "--port",
-        &port,
-        "--",
-        "sh",
-        "-c",
-        &script,
-        env!("CARGO_BIN_EXE_boxgate"),
-    ]))
-    .await
+    start(dev(&["--port", &port, "--", "sh", "-c", &script, env!("CARGO_BIN_EXE_boxgate")])).await
 }
 
 fn pids(dev: &Dev, file: &str) -> Vec<Pid> {
     let text = fs::read_to_string(dev.proxy.path(file)).unwrap_or_default();
-    text.lines()
-        .map(|line| Pid::from_raw(line.parse().unwrap()).unwrap())
-        .collect()
+    text.lines().map(|line| Pid::from_raw(line.parse().unwrap()).unwrap()).collect()
 }
 
 #[tokio::test]
 async fn the_printed_urls_serve_the_sample_app() {
-    let Dev {
-        proxy,
-        public,
-        private,
-        sign_in,
-    } = start(dev(&[])).await;
-    let host = format!(
-        "3000-d-{}.dev.localhost:{}",
-        hex::encode("DevPublic001"),
-        proxy.port
-    );
+    let Dev { proxy, public, private, sign_in } = start(dev(&[])).await;
+    let host = format!("3000-d-{}.dev.localhost:{}", hex::encode("DevPublic001"), proxy.port);
     assert_eq!(public, format!("http://{host}/"));
     for url in [&public, &private] {
-        assert!(
-            proxy
-                .visit(url)
-                .await
-                .assert_status(200)
-                .text()
-                .contains("<form")
-        );
+        assert!(proxy.visit(url).await.assert_status(200).text().contains("<form"));
     }
     proxy.visit(&sign_in).await.assert_error(401, DENIED);
-    proxy
-        .get(host.replacen("3000", "3001", 1), "/")
-        .await
-        .assert_error(404, DENIED);
+    proxy.get(host.replacen("3000", "3001", 1), "/").await.assert_error(404, DENIED);
 
-    let posted = proxy
-        .post(&host, "/")
-        .form(&[("message", "<b>marked")])
-        .await;
+    let posted = proxy.post(&host, "/").form(&[("message", "<b>marked")]).await;
     assert!(posted.text().contains("marked") && !posted.text().contains("<b>"));
     assert_echoes(&mut proxy.get(&host, "/ws").websocket().await).await;
     let mut events = proxy.get(&host, "/events").stream().await.into_body();
@@ -125,22 +85,9 @@ async fn one_click_signs_in_and_a_real_deployments_settings_are_ignored() {
     let authorize = Url::parse(go(go(&sign_in).await.location()).await.location()).unwrap();
     let target = &authorize[url::Position::BeforePath..];
     let idp = |method| Request::new(authorize.port().unwrap(), method, "127.0.0.1", target);
-    assert!(
-        idp("GET")
-            .await
-            .assert_status(200)
-            .text()
-            .contains("<button")
-    );
+    assert!(idp("GET").await.assert_status(200).text().contains("<button"));
     let done = go(go(idp("POST").form(&[]).await.location()).await.location()).await;
-    assert_eq!(
-        done.cookie(SESSION_COOKIE)
-            .unwrap()
-            .max_age()
-            .unwrap()
-            .whole_seconds(),
-        77
-    );
+    assert_eq!(done.cookie(SESSION_COOKIE).unwrap().max_age().unwrap().whole_seconds(), 77);
     go(done.location()).await.assert_status(200);
     assert!(real.seen().is_empty());
 }
@@ -152,19 +99,11 @@ async fn a_port_alone_fronts_a_running_server_of_either_family() {
     let other = ReservedPort::new();
     // Many containers have no IPv6 at all.
     if let Ok(listener) = TcpListener::bind((Ipv6Addr::LOCALHOST, other.number())).await {
-        tokio::spawn(boxgate_devstack::serve(
-            listener,
-            Router::new().fallback(async || ()),
-        ));
+        tokio::spawn(boxgate_devstack::serve(listener, Router::new().fallback(async || ())));
         ports.push(other.number());
     }
     for port in ports {
-        let Dev {
-            proxy,
-            public,
-            private,
-            ..
-        } = start(dev(&["--port", &port.to_string()])).await;
+        let Dev { proxy, public, private, .. } = start(dev(&["--port", &port.to_string()])).await;
         assert!(public.starts_with(&format!("http://{port}-d-")));
         for url in [&public, &private] {
             proxy.visit(url).await.assert_status(200);
@@ -195,29 +134,17 @@ async fn the_first_request_starts_the_command_and_a_signal_stops_all_of_it(
     assert_eq!([public.status, private.status], [200; 2]);
     assert_eq!(pids(&dev, "starts").len(), 1);
 
-    let _open = dev
-        .proxy
-        .connect(config(&dev.public).authority())
-        .tunnel()
-        .await;
+    let _open = dev.proxy.connect(config(&dev.public).authority()).tunnel().await;
     dev.proxy.signal(signal);
     assert_eq!(dev.proxy.exit_code().await, Some(0));
-    assert!(
-        boxgate_devstack::dial_loopback(port.number())
-            .await
-            .is_err()
-    );
+    assert!(boxgate_devstack::dial_loopback(port.number()).await.is_err());
 }
 
 #[tokio::test]
 async fn either_url_waits_for_a_command_that_the_other_started() {
     let port = ReservedPort::new();
     let dev = start_script(&port, "until test -e built; do sleep 0.05; done; serve").await;
-    let visit = |url: &str| {
-        dev.proxy
-            .visit(&url.replacen("/?", "/api/config?", 1))
-            .spawn()
-    };
+    let visit = |url: &str| dev.proxy.visit(&url.replacen("/?", "/api/config?", 1)).spawn();
 
     let first = visit(&format!("{}?", dev.public));
     dev.proxy.wait_for_output("Started `sh`").await;
@@ -233,10 +160,7 @@ async fn either_url_waits_for_a_command_that_the_other_started() {
 async fn a_command_that_ignores_sigterm_is_killed() {
     let port = ReservedPort::new();
     let dev = start_script(&port, "trap '' TERM; serve; exec sleep 60").await;
-    dev.proxy
-        .visit(&format!("{}api/config", dev.public))
-        .await
-        .assert_status(200);
+    dev.proxy.visit(&format!("{}api/config", dev.public)).await.assert_status(200);
     dev.proxy.signal(Signal::TERM);
     assert_eq!(dev.proxy.exit_code().await, Some(0));
     assert!(test_kill_process(pids(&dev, "starts")[0]).is_err());
@@ -255,12 +179,7 @@ async fn a_command_that_exits_is_reported_and_started_again_by_the_next_request(
 
     rustix::process::kill_process(pids(&dev, "starts")[1], Signal::KILL).unwrap();
     dev.proxy.wait_for_output("SIGKILL").await;
-    eventually(async || {
-        boxgate_devstack::dial_loopback(port.number())
-            .await
-            .is_err()
-    })
-    .await;
+    eventually(async || boxgate_devstack::dial_loopback(port.number()).await.is_err()).await;
     visit().await.assert_status(200);
     assert_eq!(pids(&dev, "starts").len(), 3);
 }
@@ -268,20 +187,9 @@ async fn a_command_that_exits_is_reported_and_started_again_by_the_next_request(
 #[tokio::test]
 async fn a_command_that_cannot_start_is_named() {
     let port = ReservedPort::new();
-    let dev = start(dev(&[
-        "--port",
-        &port.number().to_string(),
-        "--",
-        "./absent",
-    ]))
-    .await;
-    dev.proxy
-        .visit(&dev.public)
-        .await
-        .assert_error(409, "BOX_UNAVAILABLE");
-    dev.proxy
-        .wait_for_output("Cannot start `./absent`: No such file")
-        .await;
+    let dev = start(dev(&["--port", &port.number().to_string(), "--", "./absent"])).await;
+    dev.proxy.visit(&dev.public).await.assert_error(409, "BOX_UNAVAILABLE");
+    dev.proxy.wait_for_output("Cannot start `./absent`: No such file").await;
 }
 
 #[tokio::test]
@@ -291,25 +199,14 @@ async fn mistakes_are_explained_and_print_no_url() {
     for (launch, code, mention) in [
         (dev(&["--", "true"]), 2, "--port"),
         (dev(&["--port", "0"]), 2, "--port"),
-        (
-            dev(&["--port", &free_port, "--idle", "5", "--", "true"]),
-            2,
-            "--idle",
-        ),
+        (dev(&["--port", &free_port, "--idle", "5", "--", "true"]), 2, "--idle"),
         (dev(&[]).env("PROXY_PORT", "http"), 2, "PROXY_PORT"),
         (dev(&[]).env("PROXY_PORT", &taken_port), 1, "in use"),
         (dev(&["--port", &taken_port, "--", "true"]), 1, "in use"),
-        (
-            dev(&["--port", &free_port]).env("PROXY_PORT", &free_port),
-            2,
-            "own port",
-        ),
+        (dev(&["--port", &free_port]).env("PROXY_PORT", &free_port), 2, "own port"),
     ] {
         let program = launch.spawn();
         assert_eq!(program.exit_code().await, Some(code), "{mention}");
-        assert!(
-            program.stderr().contains(mention) && program.stdout().is_empty(),
-            "{mention}"
-        );
+        assert!(program.stderr().contains(mention) && program.stdout().is_empty(), "{mention}");
     }
 }

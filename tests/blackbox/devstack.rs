@@ -25,10 +25,7 @@ async fn access_depends_on_the_body_and_the_tunnel() {
         (json!({ "token": "" }), [200, 403, 404, 404]),
         (json!({ "userId": USER }), [200, 200, 404, 404]),
         (json!({ "userId": "stranger" }), [404; 4]),
-        (
-            json!({ "userId": USER, "token": "wrong" }),
-            [200, 403, 404, 404],
-        ),
+        (json!({ "userId": USER, "token": "wrong" }), [200, 403, 404, 404]),
         (json!({ "userId": "stranger", "token": "wrong" }), [404; 4]),
         (json!({ "other": "" }), [400; 4]),
         (json!({ "token": null }), [400; 4]),
@@ -53,48 +50,19 @@ async fn each_call_wants_its_own_credential() {
     let bearers = [PROXY_KEY, API_KEY, USER_TOKEN, "outsider", "unknown"];
     for (method, path, statuses) in [
         ("GET", "/config".into(), [200; 5]),
-        (
-            "GET",
-            format!("/preview/{id}/inbound"),
-            [200, 401, 401, 401, 401],
-        ),
-        (
-            "GET",
-            format!("/preview/{id}/access"),
-            [404, 200, 200, 404, 401],
-        ),
-        (
-            "GET",
-            format!("/preview/{id}/tunnels/3000/session"),
-            [400, 400, 200, 404, 401],
-        ),
-        (
-            "POST",
-            format!("/preview/{id}/ensure-ready"),
-            [204, 401, 401, 401, 401],
-        ),
-        (
-            "GET",
-            format!("/runners/by-box/{id}"),
-            [200, 401, 401, 401, 401],
-        ),
-        (
-            "POST",
-            format!("/box/{id}/last-activity"),
-            [201, 401, 401, 401, 401],
-        ),
+        ("GET", format!("/preview/{id}/inbound"), [200, 401, 401, 401, 401]),
+        ("GET", format!("/preview/{id}/access"), [404, 200, 200, 404, 401]),
+        ("GET", format!("/preview/{id}/tunnels/3000/session"), [400, 400, 200, 404, 401]),
+        ("POST", format!("/preview/{id}/ensure-ready"), [204, 401, 401, 401, 401]),
+        ("GET", format!("/runners/by-box/{id}"), [200, 401, 401, 401, 401]),
+        ("POST", format!("/box/{id}/last-activity"), [201, 401, 401, 401, 401]),
     ] {
         for (bearer, status) in bearers.into_iter().zip(statuses) {
             let reply = call(&stack, method, &path, bearer).await;
             assert_eq!(reply.status, status, "{path} with {bearer}");
         }
-        let with_null = call(&stack, method, &path, PROXY_KEY)
-            .json(&Value::Null)
-            .await;
-        assert_eq!(
-            with_null.assert_status(400).json()["path"],
-            format!("/api{path}")
-        );
+        let with_null = call(&stack, method, &path, PROXY_KEY).json(&Value::Null).await;
+        assert_eq!(with_null.assert_status(400).json()["path"], format!("/api{path}"));
     }
 }
 
@@ -103,16 +71,9 @@ async fn a_handoff_ticket_is_good_once() {
     let stack = Stack::start();
     let handoff = |body| call(&stack, "POST", "/preview/tunnel-handoff", PROXY_KEY).json(&body);
     let issued = handoff(json!({ "grant": "opaque" })).await.json();
-    assert_eq!(
-        handoff(issued.clone()).await.json(),
-        json!({ "grant": "opaque" })
-    );
+    assert_eq!(handoff(issued.clone()).await.json(), json!({ "grant": "opaque" }));
     handoff(issued).await.assert_status(403);
-    for body in [
-        json!({}),
-        json!({ "grant": "" }),
-        json!({ "grant": "a", "ticket": "b" }),
-    ] {
+    for body in [json!({}), json!({ "grant": "" }), json!({ "grant": "a", "ticket": "b" })] {
         handoff(body).await.assert_status(400);
     }
 }
@@ -124,10 +85,7 @@ async fn the_runner_reaches_only_declared_ports_of_running_boxes() {
     let (id, key) = (&app.sandbox.id, stack.platform.records().runner_key.clone());
     let dial = |port: u16, key: &str| {
         let target = format!("/v1/boxes/{id}/network/tunnel?port={port}");
-        stack
-            .runner
-            .request("CONNECT", &target)
-            .header(BEARER_HEADER, format!("Bearer {key}"))
+        stack.runner.request("CONNECT", &target).header(BEARER_HEADER, format!("Bearer {key}"))
     };
 
     let mut tunnel = dial(3000, &key).tunnel().await;
@@ -140,18 +98,8 @@ async fn the_runner_reaches_only_declared_ports_of_running_boxes() {
     dial(app.guest.port(), &key).await.assert_status(502);
 
     app.sandbox.stop().await;
-    assert_eq!(
-        dial(3000, &key).await.assert_status(409).json()["code"],
-        "box_not_running"
-    );
-    let wake = || {
-        call(
-            &stack,
-            "POST",
-            &format!("/preview/{id}/ensure-ready"),
-            PROXY_KEY,
-        )
-    };
+    assert_eq!(dial(3000, &key).await.assert_status(409).json()["code"], "box_not_running");
+    let wake = || call(&stack, "POST", &format!("/preview/{id}/ensure-ready"), PROXY_KEY);
     app.sandbox.refuse_wake(Some(StartError::AutoResumeOff));
     wake().await.assert_status(409);
     app.sandbox.refuse_wake(None);
@@ -170,19 +118,10 @@ async fn a_code_needs_its_verifier_and_is_good_once() {
              &code_challenge={challenge}&code_challenge_method=S256"
         )
     };
-    stack
-        .idp
-        .request("GET", &authorize("http://elsewhere.test/callback"))
-        .await
-        .assert_status(400);
+    stack.idp.request("GET", &authorize("http://elsewhere.test/callback")).await.assert_status(400);
 
-    for attempts in [
-        [("verifier", 200), ("verifier", 400)],
-        [("guess", 400), ("verifier", 400)],
-    ] {
-        let url = stack
-            .approve(&(stack.idp.url() + &authorize(&callback)), USER)
-            .await;
+    for attempts in [[("verifier", 200), ("verifier", 400)], [("guess", 400), ("verifier", 400)]] {
+        let url = stack.approve(&(stack.idp.url() + &authorize(&callback)), USER).await;
         for (verifier, status) in attempts {
             let form = [
                 ("grant_type", "authorization_code"),
@@ -190,12 +129,7 @@ async fn a_code_needs_its_verifier_and_is_good_once() {
                 ("redirect_uri", &callback),
                 ("code_verifier", verifier),
             ];
-            stack
-                .idp
-                .request("POST", "/token")
-                .form(&form)
-                .await
-                .assert_status(status);
+            stack.idp.request("POST", "/token").form(&form).await.assert_status(status);
         }
     }
 }
@@ -205,8 +139,6 @@ async fn a_hang_up_sends_no_byte() {
     let stack = Stack::start();
     stack.answer(Call::Config, Answer::HangUp);
     let mut client = Raw::connect(stack.api.port()).await;
-    client
-        .send("GET /api/config HTTP/1.1\r\nHost: api\r\n\r\n")
-        .await;
+    client.send("GET /api/config HTTP/1.1\r\nHost: api\r\n\r\n").await;
     assert_eq!(client.read_to_end().await, "");
 }

@@ -27,24 +27,12 @@ async fn a_refused_request_never_dials_wakes_or_reports() {
     ] {
         let token = (TOKEN_HEADER, token.as_str());
         for headers in [&[][..], &[token], &[token, token], &[(BEARER_HEADER, &key)]] {
-            proxy
-                .every_kind(host, headers)
-                .await
-                .assert_refused(status, code);
+            proxy.every_kind(host, headers).await.assert_refused(status, code);
         }
     }
-    proxy
-        .every_kind(&private, &[])
-        .await
-        .assert_refused(401, DENIED);
+    proxy.every_kind(&private, &[]).await.assert_refused(401, DENIED);
 
-    for call in [
-        Call::ByBox,
-        Call::Dial,
-        Call::EnsureReady,
-        Call::Activity,
-        Call::Bearer,
-    ] {
+    for call in [Call::ByBox, Call::Dial, Call::EnsureReady, Call::Activity, Call::Bearer] {
         assert_eq!(stack.count(call), 0, "{call:?}");
     }
 }
@@ -58,23 +46,9 @@ async fn an_error_describes_the_request_without_its_query() {
 
     let reply = proxy.request("PUT", &app, target).await;
     let body = reply.assert_error(401, DENIED).json();
-    assert!(
-        reply
-            .header("content-type")
-            .unwrap()
-            .starts_with("application/json")
-    );
-    assert_eq!(
-        (&body["path"], &body["method"]),
-        (&json!("/a \"b\""), &json!("PUT"))
-    );
-    assert!(
-        body["timestamp"]
-            .as_str()
-            .unwrap()
-            .parse::<jiff::Timestamp>()
-            .is_ok()
-    );
+    assert!(reply.header("content-type").unwrap().starts_with("application/json"));
+    assert_eq!((&body["path"], &body["method"]), (&json!("/a \"b\""), &json!("PUT")));
+    assert!(body["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
     assert!(!body["message"].as_str().unwrap().is_empty());
     assert!(!reply.text().contains("blt_marked"));
 }
@@ -114,16 +88,10 @@ async fn anything_but_a_grant_for_this_box_and_port_is_a_502() {
     ] {
         println!("{answer:?}");
         stack.answer(Call::Access, answer);
-        proxy
-            .every_kind(&app, &[])
-            .await
-            .assert_refused(502, DENIED);
+        proxy.every_kind(&app, &[]).await.assert_refused(502, DENIED);
     }
     stack.api.down().await;
-    proxy
-        .every_kind(&app, &[])
-        .await
-        .assert_refused(502, DENIED);
+    proxy.every_kind(&app, &[]).await.assert_refused(502, DENIED);
     assert_eq!(stack.count(Call::Dial), 0);
 
     stack.api.up();
@@ -147,11 +115,7 @@ async fn the_inbound_answer_tells_403_from_404() {
     ] {
         stack.answer(Call::Inbound, answer.clone());
         let replies = proxy.every_kind(stack.add_box().host(3000), &[]).await;
-        assert_eq!(
-            replies.statuses(),
-            [status, status, connect_status],
-            "{answer:?}"
-        );
+        assert_eq!(replies.statuses(), [status, status, connect_status], "{answer:?}");
         replies.http.assert_error(status, code);
     }
 }
@@ -160,17 +124,13 @@ async fn the_inbound_answer_tells_403_from_404() {
 async fn lookups_get_three_attempts_when_another_could_help() {
     let stack = Stack::start();
     let proxy = stack.proxy().start().await;
-    for (call, port, status) in [
-        (Call::Inbound, 1, 404),
-        (Call::Bearer, 3000, 200),
-        (Call::ByBox, 3000, 200),
-    ] {
+    for (call, port, status) in
+        [(Call::Inbound, 1, 404), (Call::Bearer, 3000, 200), (Call::ByBox, 3000, 200)]
+    {
         let visit = || {
             let host = stack.private(Server::echo()).sandbox.host(port);
             stack.forget_calls();
-            proxy
-                .get(host, "/")
-                .header(BEARER_HEADER, format!("Bearer {API_KEY}"))
+            proxy.get(host, "/").header(BEARER_HEADER, format!("Bearer {API_KEY}"))
         };
         stack.answer_once(call, Answer::text(503, "<html>"));
         stack.answer_once(call, Answer::error(504));
@@ -193,14 +153,8 @@ async fn a_refusal_of_our_own_key_is_a_502_and_a_loud_log_line() {
         app.sandbox.stop().await;
         stack.answer(call, Answer::error(401));
         let proxy = stack.proxy().start().await;
-        let host = app
-            .sandbox
-            .host(if call == Call::Inbound { 1 } else { 3000 });
-        assert_eq!(
-            proxy.every_kind(host, &[]).await.statuses(),
-            [502; 3],
-            "{call:?}"
-        );
+        let host = app.sandbox.host(if call == Call::Inbound { 1 } else { 3000 });
+        assert_eq!(proxy.every_kind(host, &[]).await.statuses(), [502; 3], "{call:?}");
         eventually(async || proxy.logs().iter().any(|line| line["level"] == "ERROR")).await;
         assert!(!proxy.stderr().contains(PROXY_KEY));
     }
@@ -234,15 +188,9 @@ async fn a_runner_that_cannot_be_found_is_a_502() {
             .assert_refused(502, "BAD_GATEWAY");
     }
     stack.answer(Call::ByBox, Answer::error(404));
-    proxy
-        .every_kind(stack.public(Server::echo()), &[])
-        .await
-        .assert_refused(404, "NOT_FOUND");
+    proxy.every_kind(stack.public(Server::echo()), &[]).await.assert_refused(404, "NOT_FOUND");
     stack.answer(Call::ByBox, runner(&format!("{url}/ignored/path"), &key));
-    proxy
-        .every_kind(stack.public(Server::echo()), &[])
-        .await
-        .assert_admitted();
+    proxy.every_kind(stack.public(Server::echo()), &[]).await.assert_admitted();
 }
 
 #[tokio::test]
@@ -250,10 +198,7 @@ async fn every_runner_answer_but_a_tunnel_or_a_stopped_box_is_a_502() {
     let stack = Stack::start();
     let proxy = stack.proxy().start().await;
     let refusal = |status: u16, body: &str| {
-        format!(
-            "HTTP/1.1 {status} No\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
+        format!("HTTP/1.1 {status} No\r\nContent-Length: {}\r\n\r\n{body}", body.len())
     };
     for answer in [
         String::new(),
@@ -283,15 +228,9 @@ async fn a_running_box_that_does_not_serve_is_a_502_and_no_wake() {
     let proxy = stack.proxy().start().await;
     let app = stack.public(Server::echo());
     app.guest.down().await;
-    proxy
-        .every_kind(&app, &[])
-        .await
-        .assert_refused(502, "BAD_GATEWAY");
+    proxy.every_kind(&app, &[]).await.assert_refused(502, "BAD_GATEWAY");
     for answer in ["", "+OK not HTTP\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Le"] {
-        proxy
-            .get(stack.public(Server::canned(answer)), "/")
-            .await
-            .assert_error(502, "BAD_GATEWAY");
+        proxy.get(stack.public(Server::canned(answer)), "/").await.assert_error(502, "BAD_GATEWAY");
     }
     assert_eq!(stack.count(Call::EnsureReady), 0);
 }

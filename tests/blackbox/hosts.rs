@@ -8,9 +8,7 @@ const HEX: &str = "416243644566313233343536";
 #[tokio::test]
 async fn every_spelling_of_a_preview_host_reaches_the_same_port() {
     let stack = Stack::start();
-    let app = stack
-        .add_box_named("AbCdEfzz3456")
-        .public(3000, Server::echo());
+    let app = stack.add_box_named("AbCdEfzz3456").public(3000, Server::echo());
     let hex = hex::encode(&app.sandbox.id);
     let proxy = stack.proxy().start().await;
     for host in [
@@ -45,28 +43,14 @@ async fn a_host_that_names_no_box_reaches_none() {
         (format!("3000-.{DOMAIN}"), 400, "BAD_REQUEST", 400),
         (format!("3000-d-4162.{DOMAIN}"), 400, "BAD_REQUEST", 400),
         (format!("3000-d-{HEX}41.{DOMAIN}"), 400, "BAD_REQUEST", 400),
-        (
-            format!("3000-d-{}.{DOMAIN}", hex::encode("../../../abc")),
-            400,
-            "BAD_REQUEST",
-            400,
-        ),
+        (format!("3000-d-{}.{DOMAIN}", hex::encode("../../../abc")), 400, "BAD_REQUEST", 400),
         (format!("3000-d-nothex.{DOMAIN}"), 403, "FORBIDDEN", 400),
         (format!("3000-D-{HEX}.{DOMAIN}"), 403, "FORBIDDEN", 403),
-        (
-            format!("3000-{}.{DOMAIN}", ID.to_lowercase()),
-            403,
-            "FORBIDDEN",
-            403,
-        ),
+        (format!("3000-{}.{DOMAIN}", ID.to_lowercase()), 403, "FORBIDDEN", 403),
         (format!("3000-short.{DOMAIN}"), 403, "FORBIDDEN", 403),
     ] {
         let replies = proxy.every_kind(&host, &[]).await;
-        assert_eq!(
-            replies.statuses(),
-            [status, status, connect_status],
-            "{host}"
-        );
+        assert_eq!(replies.statuses(), [status, status, connect_status], "{host}");
         replies.http.assert_error(status, code);
     }
     assert_eq!(stack.count(Call::Dial), 0);
@@ -76,31 +60,12 @@ async fn a_host_that_names_no_box_reaches_none() {
 async fn no_host_can_steer_a_call_to_the_api() {
     let stack = Stack::start();
     let proxy = stack.proxy().start().await;
-    for id in [
-        "a/b",
-        "a%2Fb",
-        "a?b=",
-        "a#b",
-        "a b",
-        "a\\b",
-        "é",
-        "x@3000-AbCdEf123456",
-    ] {
+    for id in ["a/b", "a%2Fb", "a?b=", "a#b", "a b", "a\\b", "é", "x@3000-AbCdEf123456"] {
         let mut client = proxy.raw().await;
-        client
-            .send(format!(
-                "GET / HTTP/1.1\r\nHost: 3000-{id}.{DOMAIN}\r\n\r\n"
-            ))
-            .await;
-        assert!(
-            client.read_head().await.starts_with("HTTP/1.1 400 "),
-            "{id}"
-        );
+        client.send(format!("GET / HTTP/1.1\r\nHost: 3000-{id}.{DOMAIN}\r\n\r\n")).await;
+        assert!(client.read_head().await.starts_with("HTTP/1.1 400 "), "{id}");
     }
-    assert_eq!(
-        [Call::Access, Call::Inbound, Call::Unknown].map(|call| stack.count(call)),
-        [0; 3]
-    );
+    assert_eq!([Call::Access, Call::Inbound, Call::Unknown].map(|call| stack.count(call)), [0; 3]);
 }
 
 #[tokio::test]
@@ -109,34 +74,17 @@ async fn a_request_has_one_host_or_is_refused() {
     let (app, other) = (stack.public(Server::echo()), stack.private(Server::echo()));
     let proxy = stack.proxy().start().await;
 
-    proxy
-        .get(&app, "/")
-        .header("host", &other.host)
-        .await
-        .assert_status(400);
-    proxy
-        .get(&app, "/")
-        .header("host", &app.host)
-        .await
-        .assert_status(400);
+    proxy.get(&app, "/").header("host", &other.host).await.assert_status(400);
+    proxy.get(&app, "/").header("host", &app.host).await.assert_status(400);
     let mut hostless = proxy.raw().await;
     hostless.send("GET / HTTP/1.1\r\n\r\n").await;
     assert!(hostless.read_head().await.starts_with("HTTP/1.1 4"));
     assert_eq!(stack.count(Call::Dial), 0);
 
     // The target's authority wins over the header.
-    proxy
-        .request("CONNECT", &other, &app.host)
-        .await
-        .assert_status(200);
-    proxy
-        .request("CONNECT", &app, &other.host)
-        .await
-        .assert_status(401);
-    proxy
-        .get(&other, &format!("http://{}/page", app.host))
-        .await
-        .assert_status(200);
+    proxy.request("CONNECT", &other, &app.host).await.assert_status(200);
+    proxy.request("CONNECT", &app, &other.host).await.assert_status(401);
+    proxy.get(&other, &format!("http://{}/page", app.host)).await.assert_status(200);
     assert_eq!(app.guest.last().header("host"), Some(app.host.as_str()));
     assert_eq!(app.guest.last().target, "/page");
 }
@@ -165,17 +113,10 @@ async fn utility_routes_belong_to_the_base_host_alone() {
         assert_eq!(health["status"], "ok");
         assert_eq!(health["version"], env!("CARGO_PKG_VERSION"));
     }
-    for (method, path) in [
-        ("HEAD", "/health"),
-        ("POST", "/health"),
-        ("POST", "/login"),
-        ("GET", "/"),
-    ] {
-        assert_eq!(
-            proxy.request(method, DOMAIN, path).await.status,
-            404,
-            "{method} {path}"
-        );
+    for (method, path) in
+        [("HEAD", "/health"), ("POST", "/health"), ("POST", "/login"), ("GET", "/")]
+    {
+        assert_eq!(proxy.request(method, DOMAIN, path).await.status, 404, "{method} {path}");
     }
 }
 
@@ -185,30 +126,14 @@ async fn proxy_domain_shuts_out_every_other_host() {
     stack.add_box_named(ID).public(3000, Server::echo());
     let proxy = stack.proxy().env("PROXY_DOMAIN", DOMAIN).start().await;
 
-    for domain in [
-        DOMAIN.into(),
-        format!("{DOMAIN}:8443"),
-        DOMAIN.to_uppercase(),
-    ] {
-        proxy
-            .every_kind(format!("3000-d-{HEX}.{domain}"), &[])
-            .await
-            .assert_admitted();
+    for domain in [DOMAIN.into(), format!("{DOMAIN}:8443"), DOMAIN.to_uppercase()] {
+        proxy.every_kind(format!("3000-d-{HEX}.{domain}"), &[]).await.assert_admitted();
     }
-    for domain in [
-        format!("deep.{DOMAIN}"),
-        format!("x{DOMAIN}"),
-        format!("{DOMAIN}.other.test"),
-    ] {
-        let replies = proxy
-            .every_kind(format!("3000-d-{HEX}.{domain}"), &[])
-            .await;
+    for domain in [format!("deep.{DOMAIN}"), format!("x{DOMAIN}"), format!("{DOMAIN}.other.test")] {
+        let replies = proxy.every_kind(format!("3000-d-{HEX}.{domain}"), &[]).await;
         replies.assert_refused(404, "NOT_FOUND");
     }
-    proxy
-        .get("other.test", "/login")
-        .await
-        .assert_error(404, "NOT_FOUND");
+    proxy.get("other.test", "/login").await.assert_error(404, "NOT_FOUND");
     for host in [DOMAIN, "other.test", "127.0.0.1"] {
         proxy.get(host, "/health").await.assert_status(200);
     }

@@ -1,9 +1,6 @@
 //! Black-box tests of the built `boxgate` program, over real sockets.
 
-#![allow(
-    clippy::unwrap_used,
-    reason = "a panic is how a test and its helpers fail"
-)]
+#![allow(clippy::unwrap_used, reason = "a panic is how a test and its helpers fail")]
 
 mod activity;
 mod apps;

@@ -15,31 +15,15 @@ async fn requests_on_a_connection_reuse_one_tunnel() {
     let proxy = stack.proxy().env("WORKER_THREADS", "1").start().await;
     let mut connection = proxy.connection().await;
     for _ in 0..10 {
-        assert_eq!(
-            connection
-                .send(proxy.post(&app, "/").body("sent"))
-                .await
-                .text(),
-            "sent"
-        );
+        assert_eq!(connection.send(proxy.post(&app, "/").body("sent")).await.text(), "sent");
         proxy.get(&app, "/").await.assert_status(200);
     }
     // A request can arrive just before the previous one's tunnel is handed back.
-    assert!(
-        stack.count(Call::Dial) <= 2,
-        "{} dials",
-        stack.count(Call::Dial)
-    );
+    assert!(stack.count(Call::Dial) <= 2, "{} dials", stack.count(Call::Dial));
 
     let dial = &stack.calls(Call::Dial)[0];
-    assert_eq!(
-        dial.target,
-        format!("/v1/boxes/{}/network/tunnel?port=3000", app.sandbox.id)
-    );
-    assert_eq!(
-        dial.header("host"),
-        stack.runner.url().strip_prefix("http://")
-    );
+    assert_eq!(dial.target, format!("/v1/boxes/{}/network/tunnel?port=3000", app.sandbox.id));
+    assert_eq!(dial.header("host"), stack.runner.url().strip_prefix("http://"));
     let key = format!("Bearer {}", stack.platform.records().runner_key);
     assert_eq!(dial.header(BEARER_HEADER), Some(key.as_str()));
 }
@@ -47,30 +31,16 @@ async fn requests_on_a_connection_reuse_one_tunnel() {
 #[tokio::test]
 async fn boxes_that_differ_only_in_case_never_share_a_tunnel_and_nor_do_ports() {
     let stack = Stack::start();
-    let (upper, lower) = (
-        stack.add_box_named("ABCDEF123456"),
-        stack.add_box_named("abcdef123456"),
-    );
-    let guests = [
-        (&upper, 3000, "upper"),
-        (&lower, 3000, "lower"),
-        (&lower, 3001, "other port"),
-    ];
+    let (upper, lower) = (stack.add_box_named("ABCDEF123456"), stack.add_box_named("abcdef123456"));
+    let guests = [(&upper, 3000, "upper"), (&lower, 3000, "lower"), (&lower, 3001, "other port")];
     for (sandbox, port, name) in guests {
         sandbox.public(port, guest_saying(name));
     }
     let proxy = stack.proxy().start().await;
     let mut connection = proxy.connection().await;
     for (sandbox, port, name) in guests.repeat(3) {
-        for host in [
-            sandbox.host(port),
-            format!("{port}-{}.{DOMAIN}", sandbox.id),
-        ] {
-            assert_eq!(
-                connection.send(proxy.get(&host, "/")).await.text(),
-                name,
-                "{host}"
-            );
+        for host in [sandbox.host(port), format!("{port}-{}.{DOMAIN}", sandbox.id)] {
+            assert_eq!(connection.send(proxy.get(&host, "/")).await.text(), name, "{host}");
         }
     }
     assert_eq!(stack.count(Call::ByBox), 2);
@@ -81,22 +51,15 @@ async fn an_abandoned_response_never_reaches_the_next_client() {
     let stack = Stack::start();
     let app = stack.public(Server::raw(async |mut peer| {
         if peer.read_head().await.starts_with("GET /endless") {
-            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\nfirst")
-                .await;
+            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 1000\r\n\r\nfirst").await;
             peer.read_to_end().await;
         } else {
-            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nsecond")
-                .await;
+            peer.send("HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nsecond").await;
         }
     }));
     let proxy = stack.proxy().env("WORKER_THREADS", "1").start().await;
     let mut client = proxy.raw().await;
-    client
-        .send(format!(
-            "GET /endless HTTP/1.1\r\nHost: {}\r\n\r\n",
-            app.host
-        ))
-        .await;
+    client.send(format!("GET /endless HTTP/1.1\r\nHost: {}\r\n\r\n", app.host)).await;
     client.read_until("first").await;
     drop(client);
     assert_eq!(proxy.get(&app, "/").await.text(), "second");
@@ -109,10 +72,7 @@ async fn restarts_of_the_api_the_runner_and_the_guest_go_unnoticed() {
     let proxy = stack.proxy().start().await;
     let mut connection = proxy.connection().await;
     for peer in [&stack.api, &stack.runner, &app.guest].repeat(3) {
-        connection
-            .send(proxy.get(&app, "/"))
-            .await
-            .assert_status(200);
+        connection.send(proxy.get(&app, "/")).await.assert_status(200);
         peer.down().await;
         peer.up();
     }

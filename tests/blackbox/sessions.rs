@@ -27,10 +27,7 @@ async fn a_token_earns_a_host_only_cookie_once() {
     assert_eq!(replies.connect.header("set-cookie"), None);
     assert!(replies.upgrade.cookie(SESSION_COOKIE).is_some());
     let cookie = replies.http.cookie(SESSION_COOKIE).unwrap();
-    assert_eq!(
-        (cookie.secure(), cookie.http_only()),
-        (Some(true), Some(true))
-    );
+    assert_eq!((cookie.secure(), cookie.http_only()), (Some(true), Some(true)));
     assert_eq!((cookie.path(), cookie.domain()), (Some("/"), None));
     assert_eq!(cookie.same_site(), Some(SameSite::Lax));
     assert_eq!(cookie.max_age().unwrap().whole_seconds(), 3600);
@@ -39,15 +36,9 @@ async fn a_token_earns_a_host_only_cookie_once() {
     let session = cookie.stripped().to_string();
     for request in [
         proxy.get(&app, "/").header("cookie", &session),
-        proxy
-            .get(&app, &app.token_path())
-            .header("cookie", &session),
-        proxy
-            .get(&app, "/")
-            .header(BEARER_HEADER, format!("Bearer {API_KEY}")),
-        proxy
-            .get(&app, "/")
-            .header("authorization", format!("Bearer {API_KEY}")),
+        proxy.get(&app, &app.token_path()).header("cookie", &session),
+        proxy.get(&app, "/").header(BEARER_HEADER, format!("Bearer {API_KEY}")),
+        proxy.get(&app, "/").header("authorization", format!("Bearer {API_KEY}")),
     ] {
         assert_eq!(request.await.assert_status(200).header("set-cookie"), None);
     }
@@ -58,11 +49,7 @@ async fn a_session_is_renewed_in_its_last_quarter_and_then_expires() {
     const LIFETIME: u64 = 12;
     let stack = Stack::start();
     let app = stack.private(Server::echo());
-    let proxy = stack
-        .proxy()
-        .env("SESSION_LIFETIME_SEC", LIFETIME.to_string())
-        .start()
-        .await;
+    let proxy = stack.proxy().env("SESSION_LIFETIME_SEC", LIFETIME.to_string()).start().await;
     let visit = |session: &str| proxy.get(&app, "/").header("cookie", session);
     let before_issue = Instant::now();
     let first = proxy.session(&app).await;
@@ -71,10 +58,7 @@ async fn a_session_is_renewed_in_its_last_quarter_and_then_expires() {
 
     let mut renewed = None;
     eventually(async || {
-        renewed = visit(&first)
-            .await
-            .assert_status(200)
-            .cookie(SESSION_COOKIE);
+        renewed = visit(&first).await.assert_status(200).cookie(SESSION_COOKIE);
         renewed.is_some()
     })
     .await;
@@ -84,13 +68,8 @@ async fn a_session_is_renewed_in_its_last_quarter_and_then_expires() {
 
     eventually(async || visit(&first).await.status == 401).await;
     assert!(lasted(LIFETIME));
-    visit(&renewed.unwrap().stripped().to_string())
-        .await
-        .assert_status(200);
-    let reloaded = proxy
-        .get(&app, &app.token_path())
-        .header("cookie", &first)
-        .await;
+    visit(&renewed.unwrap().stripped().to_string()).await.assert_status(200);
+    let reloaded = proxy.get(&app, &app.token_path()).header("cookie", &first).await;
     assert!(reloaded.cookie(SESSION_COOKIE).is_some());
 }
 
@@ -105,9 +84,7 @@ async fn a_changed_session_is_no_session() {
         let mut changed = session.clone().into_bytes();
         changed[at] = if changed[at] == b'A' { b'B' } else { b'A' };
         for cookie in [&changed[..], &session.as_bytes()[..at]] {
-            let reply = connection
-                .send(proxy.get(&app, "/").header("cookie", cookie))
-                .await;
+            let reply = connection.send(proxy.get(&app, "/").header("cookie", cookie)).await;
             assert_eq!(reply.status, 401, "at {at}");
         }
     }
@@ -128,20 +105,11 @@ async fn a_session_ends_with_its_generation() {
         proxy.every_kind(&app, &cookie).await.assert_admitted();
 
         app.revoke();
-        proxy
-            .every_kind(&app, &cookie)
-            .await
-            .assert_refused(404, DENIED);
+        proxy.every_kind(&app, &cookie).await.assert_refused(404, DENIED);
 
         let recreated = app.sandbox.private(3000, Server::echo());
-        proxy
-            .every_kind(&app, &cookie)
-            .await
-            .assert_refused(401, DENIED);
-        let replaced = proxy
-            .get(&app, &recreated.token_path())
-            .headers(&cookie)
-            .await;
+        proxy.every_kind(&app, &cookie).await.assert_refused(401, DENIED);
+        let replaced = proxy.get(&app, &recreated.token_path()).headers(&cookie).await;
         assert!(replaced.cookie(SESSION_COOKIE).is_some(), "{kind}");
     }
 }
@@ -151,31 +119,14 @@ async fn a_removed_members_cookie_counts_as_none() {
     let stack = Stack::start();
     let app = stack.private(Server::echo());
     let proxy = stack.proxy().start().await;
-    let (session, key) = (
-        user_session(&stack, &proxy, &app).await,
-        format!("Bearer {API_KEY}"),
-    );
+    let (session, key) = (user_session(&stack, &proxy, &app).await, format!("Bearer {API_KEY}"));
     let cookie = ("cookie", session.as_str());
 
     app.sandbox.remove_member(USER);
-    proxy
-        .every_kind(&app, &[cookie])
-        .await
-        .assert_refused(401, DENIED);
-    proxy
-        .get(&app, "/")
-        .navigation()
-        .headers(&[cookie])
-        .await
-        .assert_status(302);
-    proxy
-        .every_kind(&app, &[cookie, (TOKEN_HEADER, &app.token)])
-        .await
-        .assert_admitted();
-    proxy
-        .every_kind(&app, &[cookie, ("authorization", &key)])
-        .await
-        .assert_admitted();
+    proxy.every_kind(&app, &[cookie]).await.assert_refused(401, DENIED);
+    proxy.get(&app, "/").navigation().headers(&[cookie]).await.assert_status(302);
+    proxy.every_kind(&app, &[cookie, (TOKEN_HEADER, &app.token)]).await.assert_admitted();
+    proxy.every_kind(&app, &[cookie, ("authorization", &key)]).await.assert_admitted();
 
     app.sandbox.public(3000, Server::echo());
     proxy.every_kind(&app, &[cookie]).await.assert_admitted();
@@ -185,22 +136,10 @@ async fn a_removed_members_cookie_counts_as_none() {
 async fn replicas_share_sessions_exactly_when_they_share_a_key() {
     let stack = Stack::start();
     let app = stack.private(Server::echo());
-    stack
-        .platform
-        .records()
-        .proxy_keys
-        .push("second-key".into());
-    let (cookie_key, api_key) = (
-        ("TUNNEL_COOKIE_KEY", "one"),
-        ("PROXY_API_KEY", "second-key"),
-    );
+    stack.platform.records().proxy_keys.push("second-key".into());
+    let (cookie_key, api_key) = (("TUNNEL_COOKIE_KEY", "one"), ("PROXY_API_KEY", "second-key"));
     let replica = |settings: &[(&str, &str)]| {
-        settings
-            .iter()
-            .fold(stack.proxy(), |launch, (name, value)| {
-                launch.env(name, value)
-            })
-            .start()
+        settings.iter().fold(stack.proxy(), |launch, (name, value)| launch.env(name, value)).start()
     };
     for (issuer, reader, status) in [
         (&[][..], &[][..], 200),
@@ -210,11 +149,7 @@ async fn replicas_share_sessions_exactly_when_they_share_a_key() {
         (&[cookie_key], &[("TUNNEL_COOKIE_KEY", "two")], 401),
     ] {
         let session = replica(issuer).await.session(&app).await;
-        let reply = replica(reader)
-            .await
-            .get(&app, "/")
-            .header("cookie", session)
-            .await;
+        let reply = replica(reader).await.get(&app, "/").header("cookie", session).await;
         assert_eq!(reply.status, status, "from {issuer:?} to {reader:?}");
     }
 }
@@ -251,41 +186,19 @@ async fn a_cookie_works_only_from_its_own_origin_or_in_a_top_level_navigation() 
         ("POST", ["null", "none", "", ""], 403),
         ("POST", ["null", "same-site", "navigate", "document"], 403),
     ] {
-        let names = [
-            "origin",
-            "sec-fetch-site",
-            "sec-fetch-mode",
-            "sec-fetch-dest",
-        ];
-        let lines: Vec<_> = names
-            .into_iter()
-            .zip(values)
-            .filter(|line| !line.1.is_empty())
-            .collect();
-        let request = || {
-            proxy
-                .request(method, &app, "/")
-                .headers(&lines)
-                .header("cookie", &session)
-        };
+        let names = ["origin", "sec-fetch-site", "sec-fetch-mode", "sec-fetch-dest"];
+        let lines: Vec<_> =
+            names.into_iter().zip(values).filter(|line| !line.1.is_empty()).collect();
+        let request =
+            || proxy.request(method, &app, "/").headers(&lines).header("cookie", &session);
         assert_eq!(request().await.status, status, "{method} {lines:?}");
         // A token is explicit, so no other site can have made the browser send it.
-        request()
-            .header(TOKEN_HEADER, &app.token)
-            .await
-            .assert_status(200);
+        request().header(TOKEN_HEADER, &app.token).await.assert_status(200);
     }
 
     let with_cookie = || proxy.get(&app, "/").header("cookie", &session);
-    with_cookie()
-        .header("sec-fetch-user", "?1")
-        .await
-        .assert_error(403, DENIED);
-    with_cookie()
-        .upgrade()
-        .header("origin", &sibling)
-        .await
-        .assert_error(403, DENIED);
+    with_cookie().header("sec-fetch-user", "?1").await.assert_error(403, DENIED);
+    with_cookie().upgrade().header("origin", &sibling).await.assert_error(403, DENIED);
     assert_echoes(&mut with_cookie().header("origin", &own).websocket().await).await;
 }
 
@@ -298,11 +211,7 @@ async fn a_same_origin_form_reaches_the_guest_with_its_true_origin() {
         let own = format!("https://{}", app.host);
         for (site, origin) in [("same-origin", own.as_str()), ("cross-site", "null")] {
             let headers = [("origin", "null"), ("sec-fetch-site", site)];
-            proxy
-                .post(app, &app.token_path())
-                .headers(&headers)
-                .await
-                .assert_status(200);
+            proxy.post(app, &app.token_path()).headers(&headers).await.assert_status(200);
             assert_eq!(app.guest.last().header("origin"), Some(origin));
         }
     }

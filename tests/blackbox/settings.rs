@@ -11,12 +11,7 @@ async fn faults(launch: Launch) -> String {
 #[tokio::test]
 async fn every_missing_setting_is_named() {
     let message = faults(Program::boxgate().without_env("PROXY_PORT")).await;
-    for name in [
-        "PROXY_PORT",
-        "PROXY_PROTOCOL",
-        "PROXY_API_KEY",
-        "BOXLITE_API_URL",
-    ] {
+    for name in ["PROXY_PORT", "PROXY_PROTOCOL", "PROXY_API_KEY", "BOXLITE_API_URL"] {
         assert!(message.contains(name), "{name} is not in {message}");
     }
 }
@@ -40,28 +35,19 @@ async fn every_bad_setting_is_named_alone_and_together() {
         ("PREVIEW_WARNING_ENABLED", "yes"),
         ("ENABLE_TLS", "on"),
     ];
-    let all = bad.iter().fold(stack.proxy(), |launch, (name, value)| {
-        launch.env(name, value)
-    });
+    let all = bad.iter().fold(stack.proxy(), |launch, (name, value)| launch.env(name, value));
     let together = faults(all).await;
     for (name, value) in bad {
         assert!(together.contains(name), "{name} is not in {together}");
         let alone = faults(stack.proxy().env(name, value)).await;
-        assert!(
-            alone.contains(name) && !alone.contains(PROXY_KEY),
-            "{name}: {alone}"
-        );
+        assert!(alone.contains(name) && !alone.contains(PROXY_KEY), "{name}: {alone}");
     }
 }
 
 #[tokio::test]
 async fn a_duration_that_would_overflow_a_clock_is_refused() {
     let stack = Stack::start();
-    for name in [
-        "WAKE_TIMEOUT_SEC",
-        "SESSION_LIFETIME_SEC",
-        "STREAM_RECHECK_SEC",
-    ] {
+    for name in ["WAKE_TIMEOUT_SEC", "SESSION_LIFETIME_SEC", "STREAM_RECHECK_SEC"] {
         let message = faults(stack.proxy().env(name, u64::MAX.to_string())).await;
         assert!(message.contains(name), "{message}");
     }
@@ -111,19 +97,9 @@ async fn previews_are_served_while_config_and_the_idp_are_down() {
     let stack = Stack::start();
     let app = stack.public(Server::echo());
     stack.idp.down().await;
-    for answer in [
-        Answer::Silence,
-        Answer::error(500),
-        Answer::text(200, "<html>"),
-    ] {
+    for answer in [Answer::Silence, Answer::error(500), Answer::text(200, "<html>")] {
         stack.answer(Call::Config, answer);
-        stack
-            .proxy()
-            .start()
-            .await
-            .every_kind(&app, &[])
-            .await
-            .assert_admitted();
+        stack.proxy().start().await.every_kind(&app, &[]).await.assert_admitted();
     }
 }
 

@@ -7,9 +7,7 @@ use tokio_tungstenite::tungstenite::Message;
 use crate::support::*;
 
 fn noise(length: u32) -> Vec<u8> {
-    (0..length)
-        .map(|at| at.wrapping_mul(2_654_435_761).to_be_bytes()[0])
-        .collect()
+    (0..length).map(|at| at.wrapping_mul(2_654_435_761).to_be_bytes()[0]).collect()
 }
 
 fn connect_head(app: &Preview) -> String {
@@ -28,10 +26,7 @@ async fn connect_is_accepted_only_after_the_runner_and_keeps_early_bytes() {
     hold.reached(1).await;
     assert!(still_pending(client.read_head()).await);
     hold.release();
-    assert_eq!(
-        client.read_head().await,
-        "HTTP/1.1 200 Connection Established\r\n\r\n"
-    );
+    assert_eq!(client.read_head().await, "HTTP/1.1 200 Connection Established\r\n\r\n");
     assert_eq!(client.read_until("early").await, "early");
 }
 
@@ -96,10 +91,7 @@ async fn a_websocket_carries_messages_until_the_box_stops() {
     let stack = Stack::start();
     let app = stack.private(Server::echo());
     let proxy = stack.proxy().start().await;
-    let mut socket = proxy
-        .get(&app, &format!("{}&room=1", app.token_path()))
-        .websocket()
-        .await;
+    let mut socket = proxy.get(&app, &format!("{}&room=1", app.token_path())).websocket().await;
     assert_eq!(app.guest.last().target, "/?room=1");
 
     for message in [Message::text("é"), Message::binary(noise(1 << 20))] {

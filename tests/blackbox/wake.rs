@@ -46,9 +46,7 @@ async fn two_hundred_requests_on_two_ports_cause_one_ensure_ready() {
 
     // The box stays stopped while the requests gather.
     stack.answer(Call::EnsureReady, Answer::text(204, ""));
-    let requests: Vec<_> = (0..200)
-        .map(|n| proxy.get(&apps[n % 2], "/").spawn())
-        .collect();
+    let requests: Vec<_> = (0..200).map(|n| proxy.get(&apps[n % 2], "/").spawn()).collect();
     eventually(async || stack.count(Call::Dial) >= 200).await;
     polled(&stack).await;
     apps[0].sandbox.start();
@@ -72,10 +70,7 @@ async fn the_poll_runs_beside_ensure_ready_and_hands_over_its_connection() {
     let proxy = stack.proxy().start().await;
 
     let _unanswered = stack.hold(Call::EnsureReady);
-    assert_eq!(
-        proxy.connect(&app).tunnel().await.read_to_end().await,
-        "first"
-    );
+    assert_eq!(proxy.connect(&app).tunnel().await.read_to_end().await, "first");
 }
 
 #[tokio::test]
@@ -88,9 +83,7 @@ async fn a_wake_outlives_its_request_and_each_port_joins_it_until_it_has_answere
     let proxy = stack.proxy().start().await;
 
     let mut client = proxy.raw().await;
-    client
-        .send(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", app.host))
-        .await;
+    client.send(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", app.host)).await;
     eventually(async || app.sandbox.is_running()).await;
     drop(client);
 
@@ -103,10 +96,7 @@ async fn a_wake_outlives_its_request_and_each_port_joins_it_until_it_has_answere
         late.await.unwrap().assert_status(200);
     }
     app.guest.down().await;
-    proxy
-        .every_kind(&app, &[])
-        .await
-        .assert_refused(502, "BAD_GATEWAY");
+    proxy.every_kind(&app, &[]).await.assert_refused(502, "BAD_GATEWAY");
     assert_eq!(stack.count(Call::EnsureReady), 1);
 }
 
@@ -121,18 +111,11 @@ async fn waiters_share_one_poll_until_the_deadline() {
     let began = Instant::now();
     for replies in join_all((0..WAITERS / 3).map(|_| proxy.every_kind(&app, &[]))).await {
         replies.assert_refused(503, "BOX_STARTING");
-        assert_eq!(
-            replies.each().map(|reply| reply.header("retry-after")),
-            [Some("3"); 3]
-        );
+        assert_eq!(replies.each().map(|reply| reply.header("retry-after")), [Some("3"); 3]);
     }
     assert!(began.elapsed() >= Duration::from_secs(2));
     let polls = usize::try_from(began.elapsed().as_millis() / 50).unwrap();
-    assert!(
-        stack.count(Call::Dial) <= WAITERS + 2 * polls,
-        "{} dials",
-        stack.count(Call::Dial)
-    );
+    assert!(stack.count(Call::Dial) <= WAITERS + 2 * polls, "{} dials", stack.count(Call::Dial));
 
     // A request's own deadline comes just before the wake's, so the next may join its last moment.
     stack.restore(Call::EnsureReady);
@@ -152,18 +135,12 @@ async fn a_refused_wake_fails_at_once_and_is_not_remembered() {
         app.sandbox.refuse_wake(Some(refusal));
         let replies = proxy.every_kind(&app, &[]).await;
         replies.assert_refused(status, code);
-        assert_eq!(
-            replies.each().map(|reply| reply.header("retry-after")),
-            [None; 3]
-        );
+        assert_eq!(replies.each().map(|reply| reply.header("retry-after")), [None; 3]);
         app.sandbox.refuse_wake(None);
         proxy.every_kind(&app, &[]).await.assert_admitted();
     }
     stack.answer(Call::EnsureReady, Answer::error(404));
-    proxy
-        .every_kind(asleep(&stack).await, &[])
-        .await
-        .assert_refused(404, "NOT_FOUND");
+    proxy.every_kind(asleep(&stack).await, &[]).await.assert_refused(404, "NOT_FOUND");
 }
 
 #[tokio::test]
@@ -207,10 +184,8 @@ async fn a_box_may_wake_on_another_runner() {
     let app = asleep(&stack).await;
     // The code decides, whatever the status.
     let body = r#"{"error":"stopped","code":"box_not_running"}"#;
-    let old = Server::canned(format!(
-        "HTTP/1.1 503 No\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    ));
+    let old =
+        Server::canned(format!("HTTP/1.1 503 No\r\nContent-Length: {}\r\n\r\n{body}", body.len()));
     stack.platform.records().runner_url = old.url();
     let proxy = stack.proxy().start().await;
 

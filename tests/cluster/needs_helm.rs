@@ -20,19 +20,14 @@ async fn render(flags: &str) -> Vec<Value> {
 }
 
 fn spec<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
-    let found = objects
-        .iter()
-        .find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+    let found =
+        objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
     &found.unwrap_or_else(|| panic!("no {kind} {name}"))["spec"]
 }
 
 fn setting<'a>(objects: &'a [Value], name: &str) -> &'a str {
     let env = &spec(objects, "Deployment", "boxgate")["template"]["spec"]["containers"][0]["env"];
-    let variable = env
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|variable| variable["name"] == name);
+    let variable = env.as_array().unwrap().iter().find(|variable| variable["name"] == name);
     variable.map_or("", |variable| variable["value"].as_str().unwrap())
 }
 
@@ -58,10 +53,7 @@ fn amount(quantity: &Value) -> u64 {
 #[case("demo.enabled=true,service.type=NodePort", "inside the cluster")]
 #[case("demo.enabled=true,gateway.enabled=true", "inside the cluster")]
 #[case("boxApi.enabled=true", "exactly one backend")]
-#[case(
-    "boxApi.enabled=true,boxApi.command=a,boxApi.dataConfigMap=b",
-    "exactly one backend"
-)]
+#[case("boxApi.enabled=true,boxApi.command=a,boxApi.dataConfigMap=b", "exactly one backend")]
 #[case("boxApi.command=a", "boxApi.enabled is not")]
 #[case("redis.tls=true", "set redis.host")]
 #[case("redis.host=redis,redis.caSecret=ca", "needs redis.tls")]
@@ -71,16 +63,11 @@ fn amount(quantity: &Value) -> u64 {
 #[case("autoscaling.enabled=true,autoscaling.maxReplicas=1", "below replicas")]
 #[case("autopilot=true,shutdown.drainSeconds=3600", "590 at most")]
 #[case("metrics.podMonitor=true", "keeps the scraper out")]
-#[case(
-    "extraEnv[0].name=STATE_DIR,extraEnv[0].value=/tmp",
-    "repeats STATE_DIR"
-)]
+#[case("extraEnv[0].name=STATE_DIR,extraEnv[0].value=/tmp", "repeats STATE_DIR")]
 #[tokio::test]
 #[ignore = "needs helm"]
 async fn impossible_values_fail_to_render(#[case] values: &str, #[case] message: &str) {
-    let refusal = try_render(&format!("{BOXLITE} --set {values}"))
-        .await
-        .unwrap_err();
+    let refusal = try_render(&format!("{BOXLITE} --set {values}")).await.unwrap_err();
     assert!(refusal.contains(message), "{refusal}");
 }
 
@@ -91,10 +78,7 @@ async fn by_default_nothing_is_exposed_and_the_chart_owns_one_field() {
     let objects = render(BOXLITE).await;
     let service = spec(&objects, "Service", "boxgate");
     assert_eq!(service["type"], "ClusterIP");
-    assert_eq!(
-        service["ports"],
-        json!([{"name": "proxy", "port": 80, "targetPort": "proxy"}])
-    );
+    assert_eq!(service["ports"], json!([{"name": "proxy", "port": 80, "targetPort": "proxy"}]));
     let controller =
         json!({"app.kubernetes.io/name": "boxgate", "app.kubernetes.io/component": "controller"});
     assert_eq!(
@@ -108,11 +92,7 @@ async fn by_default_nothing_is_exposed_and_the_chart_owns_one_field() {
 
     let without = render(&format!("{BOXLITE} --set config.create=false")).await;
     assert_eq!(without.len(), objects.len() - 1);
-    assert!(
-        without
-            .iter()
-            .all(|object| object["kind"] != "PreviewProxyConfig")
-    );
+    assert!(without.iter().all(|object| object["kind"] != "PreviewProxyConfig"));
 }
 
 #[rstest]
@@ -123,26 +103,15 @@ async fn by_default_nothing_is_exposed_and_the_chart_owns_one_field() {
 #[ignore = "needs helm"]
 async fn every_pod_keeps_the_rules_of_autopilot(#[case] flags: &str) {
     let objects = render(&format!("{AUTOPILOT} {flags}")).await;
-    let pods = objects.iter().map(|object| {
-        if object["kind"] == "Pod" {
-            object
-        } else {
-            &object["spec"]["template"]
-        }
-    });
-    let pods: Vec<_> = pods
-        .map(|pod| &pod["spec"])
-        .filter(|pod| pod.is_object())
-        .collect();
+    let pods = objects
+        .iter()
+        .map(|object| if object["kind"] == "Pod" { object } else { &object["spec"]["template"] });
+    let pods: Vec<_> = pods.map(|pod| &pod["spec"]).filter(|pod| pod.is_object()).collect();
     assert!(pods.len() >= 3);
     for pod in pods {
-        let [container] = &pod["containers"].as_array().unwrap()[..] else {
-            panic!("{pod}")
-        };
-        let (requests, limits) = (
-            &container["resources"]["requests"],
-            &container["resources"]["limits"],
-        );
+        let [container] = &pod["containers"].as_array().unwrap()[..] else { panic!("{pod}") };
+        let (requests, limits) =
+            (&container["resources"]["requests"], &container["resources"]["limits"]);
         let (cpu, memory) = (amount(&requests["cpu"]), amount(&requests["memory"]));
         assert!(cpu >= 50 && memory >= 52, "{requests}");
         assert!(
@@ -154,10 +123,7 @@ async fn every_pod_keeps_the_rules_of_autopilot(#[case] flags: &str) {
         assert!(pod["terminationGracePeriodSeconds"].as_u64() <= Some(600));
 
         assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
-        assert_eq!(
-            pod["securityContext"]["seccompProfile"]["type"],
-            "RuntimeDefault"
-        );
+        assert_eq!(pod["securityContext"]["seccompProfile"]["type"], "RuntimeDefault");
         assert_eq!(
             container["securityContext"],
             json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
@@ -195,20 +161,10 @@ async fn behind_a_google_gateway_a_pod_outlives_the_drain() {
         setting(&objects, "TRUSTED_PROXIES"),
         "203.0.113.10/32,130.211.0.0/22,35.191.0.0/16"
     );
-    assert_eq!(
-        setting(&objects, "REDIS_TLS_CA_FILE"),
-        "/etc/boxgate/redis/ca.crt"
-    );
+    assert_eq!(setting(&objects, "REDIS_TLS_CA_FILE"), "/etc/boxgate/redis/ca.crt");
     assert!(objects.iter().all(|object| object["kind"] != "StatefulSet"));
-    assert_eq!(
-        spec(&objects, "PodMonitoring", "boxgate-metrics")["endpoints"][0]["port"],
-        "admin"
-    );
-    assert!(
-        spec(&objects, "NetworkPolicy", "boxgate")
-            .to_string()
-            .contains("gke-gmp-system")
-    );
+    assert_eq!(spec(&objects, "PodMonitoring", "boxgate-metrics")["endpoints"][0]["port"], "admin");
+    assert!(spec(&objects, "NetworkPolicy", "boxgate").to_string().contains("gke-gmp-system"));
 }
 
 #[tokio::test]
@@ -219,10 +175,8 @@ async fn prometheus_reads_the_alerts_and_the_dashboard() {
     let alerts = spec(&objects, "PrometheusRule", "boxgate-metrics").to_string();
     assert!(alerts.contains(r#"namespace=\"previews\""#));
 
-    let dashboard = objects
-        .iter()
-        .find_map(|object| object["data"]["boxgate.json"].as_str())
-        .unwrap();
+    let dashboard =
+        objects.iter().find_map(|object| object["data"]["boxgate.json"].as_str()).unwrap();
     let dashboard: Value =
         serde_json::from_str(&dashboard.replace("$__rate_interval", "5m")).unwrap();
     let targets = dashboard["panels"]
@@ -239,11 +193,7 @@ async fn prometheus_reads_the_alerts_and_the_dashboard() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for rules in [alerts, queries] {
         std::fs::write(&file, rules).unwrap();
-        line(
-            &format!("promtool check rules {}", file.path().display()),
-            "",
-        )
-        .await;
+        line(&format!("promtool check rules {}", file.path().display()), "").await;
     }
     line("promtool test rules tests/cluster/alerts.yaml", "").await;
 }

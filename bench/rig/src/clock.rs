@@ -20,10 +20,7 @@ pub fn now() -> Duration {
 pub struct Timer(AsyncFd<OwnedFd>);
 
 impl Timer {
-    #[allow(
-        deprecated,
-        reason = "sound for an OwnedFd, and the replacement is an unsafe fn"
-    )]
+    #[allow(deprecated, reason = "sound for an OwnedFd, and the replacement is an unsafe fn")]
     pub fn new() -> io::Result<Self> {
         let fd = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK)?;
         AsyncFd::with_interest(fd, Interest::READABLE).map(Self)

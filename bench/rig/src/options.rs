@@ -19,8 +19,7 @@ impl Options {
     }
 
     pub fn required<T: FromStr>(&mut self, name: &str) -> io::Result<T> {
-        self.optional(name)?
-            .ok_or_else(|| io::Error::other(format!("--{name} is required")))
+        self.optional(name)?.ok_or_else(|| io::Error::other(format!("--{name} is required")))
     }
 
     pub fn or<T: FromStr>(&mut self, name: &str, default: T) -> io::Result<T> {
@@ -37,9 +36,6 @@ impl Options {
 
     pub fn optional<T: FromStr>(&mut self, name: &str) -> io::Result<Option<T>> {
         let bad = |_| io::Error::other(format!("bad value for --{name}"));
-        self.0
-            .remove(name)
-            .map(|text| text.parse().map_err(bad))
-            .transpose()
+        self.0.remove(name).map(|text| text.parse().map_err(bad)).transpose()
     }
 }

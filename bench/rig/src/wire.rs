@@ -30,10 +30,7 @@ pub struct Reply {
 
 impl Wire {
     pub fn new(stream: Box<dyn Socket>) -> Self {
-        Self {
-            stream,
-            buffer: Vec::with_capacity(4096),
-        }
+        Self { stream, buffer: Vec::with_capacity(4096) }
     }
 
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -59,9 +56,7 @@ impl Wire {
     pub async fn request<T>(&mut self, mut route: impl FnMut(&Request) -> T) -> io::Result<T> {
         let (routed, length) = self
             .head(|bytes| {
-                parse_request(bytes, |request, size, length| {
-                    Some((size, (route(request), length)))
-                })
+                parse_request(bytes, |request, size, length| Some((size, (route(request), length))))
             })
             .await?;
         self.skip(length).await?;
@@ -77,11 +72,7 @@ impl Wire {
                 return Ok(None);
             };
             let status = response.code.unwrap_or_default();
-            let length = if status == 200 {
-                body_length(response.headers)?
-            } else {
-                0
-            };
+            let length = if status == 200 { body_length(response.headers)? } else { 0 };
             Ok(Some((size, Reply { status, length })))
         })
         .await
@@ -147,19 +138,14 @@ fn parse_request<T>(
 ) -> io::Result<Option<T>> {
     let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
     let mut request = Request::new(&mut []);
-    match request
-        .parse_with_uninit_headers(bytes, &mut headers)
-        .map_err(invalid)?
-    {
+    match request.parse_with_uninit_headers(bytes, &mut headers).map_err(invalid)? {
         Status::Complete(size) => Ok(read(&request, size, body_length(request.headers)?)),
         Status::Partial => Ok(None),
     }
 }
 
 pub fn header<'a>(headers: &[Header<'a>], name: &str) -> Option<&'a str> {
-    let found = headers
-        .iter()
-        .find(|header| header.name.eq_ignore_ascii_case(name))?;
+    let found = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name))?;
     std::str::from_utf8(found.value).ok()
 }
 

@@ -7,12 +7,8 @@ use super::Message;
 use super::proof::Proof;
 use crate::error::Error;
 
-pub(crate) const HEADERS: [&str; 4] = [
-    "X-Box-Identity",
-    "X-Box-Timestamp",
-    "X-Box-Nonce",
-    "X-Box-Signature",
-];
+pub(crate) const HEADERS: [&str; 4] =
+    ["X-Box-Identity", "X-Box-Timestamp", "X-Box-Nonce", "X-Box-Signature"];
 
 /// How far, in seconds, a timestamp may be from our clock.
 pub(crate) const CLOCK_WINDOW: i64 = 300;
@@ -45,8 +41,7 @@ impl<'a> Credentials<'a> {
                 return Err(fault(name, "sent exactly once"));
             };
             let text = str::from_utf8(value.as_bytes()).ok();
-            text.filter(|text| is_valid(text))
-                .ok_or_else(|| fault(name, reason))
+            text.filter(|text| is_valid(text)).ok_or_else(|| fault(name, reason))
         };
         let identity = read(identity, "1 to 256 bytes of text", |text| {
             (1..=MAX_IDENTITY).contains(&text.len())

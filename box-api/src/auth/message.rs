@@ -39,9 +39,7 @@ fn sorted(query: &str) -> String {
 #[cfg(any(test, fuzzing))]
 pub fn check_canonical(query: &str) {
     let text = Message::Rest { path: "/p", query }.canonical("17", "ab");
-    let signed = text
-        .strip_prefix("GET\n/p\n")
-        .and_then(|rest| rest.strip_suffix("\n17\nab"));
+    let signed = text.strip_prefix("GET\n/p\n").and_then(|rest| rest.strip_suffix("\n17\nab"));
     let signed = signed.expect("the other lines do not depend on the query");
     let [mut sent, mut kept] = [query, signed].map(|query| query.split('&').collect::<Vec<_>>());
     assert!(kept.is_sorted_by_key(|pair| pair.split('=').next()));

@@ -19,9 +19,8 @@ const LINGER: Duration = Duration::from_secs(1);
 const LOGGED_STDERR: usize = 500;
 
 /// The proxy's own settings, which include its secrets. The rest of the environment is passed on.
-const WITHHELD: [&str; 9] = [
-    "BOXGATE_", "BOXLITE_", "BOX_API_", "OIDC_", "OTEL_", "PROXY_", "REDIS_", "TLS_", "TUNNEL_",
-];
+const WITHHELD: [&str; 9] =
+    ["BOXGATE_", "BOXLITE_", "BOX_API_", "OIDC_", "OTEL_", "PROXY_", "REDIS_", "TLS_", "TUNNEL_"];
 
 pub(crate) struct Command {
     program: String,
@@ -31,11 +30,7 @@ pub(crate) struct Command {
 
 impl Command {
     pub(super) fn new(program: String, args: Vec<String>) -> Self {
-        Self {
-            program,
-            args,
-            queue: Queue::new(MAX_PROCESSES, MAX_WAITING),
-        }
+        Self { program, args, queue: Queue::new(MAX_PROCESSES, MAX_WAITING) }
     }
 
     /// Dropping the future, at the deadline or when the caller hangs up, kills the processes.

@@ -16,18 +16,9 @@ pub(super) struct Shape {
     owner: &'static str,
 }
 
-pub(super) const FLEET: Shape = Shape {
-    rows: "fleet",
-    owner: "node",
-};
-pub(super) const UNREAD: Shape = Shape {
-    rows: "nodes",
-    owner: "node",
-};
-pub(super) const THREADS: Shape = Shape {
-    rows: "threads",
-    owner: "agent",
-};
+pub(super) const FLEET: Shape = Shape { rows: "fleet", owner: "node" };
+pub(super) const UNREAD: Shape = Shape { rows: "nodes", owner: "node" };
+pub(super) const THREADS: Shape = Shape { rows: "threads", owner: "agent" };
 
 /// Values are kept as text, so large numbers and the order of fields survive.
 pub(super) struct Document {

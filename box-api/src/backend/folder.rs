@@ -144,9 +144,9 @@ impl Reader {
         let version = Version::of(&file.metadata().map_err(describe)?);
         let agent = asked.agent.as_deref();
         let answer = match self {
-            Self::DmLog(log) => log
-                .step(&file, version.stamp, agent, asked.limit)
-                .map_err(describe)?,
+            Self::DmLog(log) => {
+                log.step(&file, version.stamp, agent, asked.limit).map_err(describe)?
+            }
             Self::Document(shape, loaded) => {
                 let loaded = match loaded {
                     Some(loaded) if version.is_settled && loaded.version == version => loaded,

@@ -28,11 +28,7 @@ impl Version {
             + Duration::from_nanos(file.ctime_nsec().cast_unsigned());
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
-            stamp: Stamp {
-                inode: (file.dev(), file.ino()),
-                size: file.len(),
-                changed,
-            },
+            stamp: Stamp { inode: (file.dev(), file.ino()), size: file.len(), changed },
             is_settled: now.abs_diff(changed) > SETTLING,
         }
     }

@@ -106,9 +106,9 @@ impl Nonces {
             Verdict::Claimed => Ok(()),
             Verdict::Replayed => Err(Error::Replayed),
             Verdict::Full => Err(Error::NonceQuota),
-            Verdict::BelowFloor(floor) => Err(Error::NoncesLost {
-                seconds: (floor + 1 - now()).max(1),
-            }),
+            Verdict::BelowFloor(floor) => {
+                Err(Error::NoncesLost { seconds: (floor + 1 - now()).max(1) })
+            }
         }
     }
 }

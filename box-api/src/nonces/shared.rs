@@ -152,17 +152,12 @@ impl SharedStore {
             return Ok(link.clone());
         }
         // `run` sets the one deadline.
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(None)
-            .set_response_timeout(None);
-        let mut connection = (self.client)
-            .get_multiplexed_async_connection_with_config(&config)
-            .await?;
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let mut connection =
+            (self.client).get_multiplexed_async_connection_with_config(&config).await?;
         let durable_server = durable_run_id(&mut connection).await?;
-        let link = Arc::new(Link {
-            connection,
-            durable_server,
-        });
+        let link = Arc::new(Link { connection, durable_server });
         Ok(current.insert(link).clone())
     }
 }

@@ -79,10 +79,7 @@ impl Table {
     pub fn with_declared(declared: &[OpSpec]) -> Result<Self, String> {
         ops::validate(declared)?;
         let mut table = Self::default();
-        table.0.extend(declared.iter().map(|spec| Op {
-            spec: spec.clone(),
-            built_in: None,
-        }));
+        table.0.extend(declared.iter().map(|spec| Op { spec: spec.clone(), built_in: None }));
         Ok(table)
     }
 

@@ -29,12 +29,7 @@ struct World {
 impl World {
     fn new() -> Self {
         let spec = serde_saphyr::from_str(SPEC).unwrap();
-        let mut world = Self {
-            spec,
-            secrets: Secrets::new(),
-            live: None,
-            plans: 0,
-        };
+        let mut world = Self { spec, secrets: Secrets::new(), live: None, plans: 0 };
         for (key, value) in [
             ("api", "MARK-api"),
             ("cookie", "MARK-cookie"),
@@ -56,11 +51,8 @@ impl World {
     /// The file as a replica reads it, and the reasons of all problems and notices.
     fn plan(&mut self) -> (LiveSettings, Vec<&'static str>) {
         self.plans += 1;
-        let last_good = self
-            .live
-            .as_ref()
-            .map(|live| live.state.last_good.clone())
-            .unwrap_or_default();
+        let last_good =
+            self.live.as_ref().map(|live| live.state.last_good.clone()).unwrap_or_default();
         let inputs = inputs::resolve(&self.spec, &self.secrets, &last_good);
         let before = self.live.as_ref().map_or(Before::Nothing, Before::Stored);
         let plan = follow_inputs(&inputs, &before, &Seed::fixed(self.plans), 0);
@@ -108,10 +100,7 @@ fn faults_elsewhere_do_not_hold_up_a_revocation() {
     let (after, _) = world.plan();
 
     assert!(after.api_key == before.api_key && after.oidc == before.oidc);
-    assert_ne!(
-        after.cookie_keys.unwrap().sign_with,
-        before.cookie_keys.unwrap().sign_with
-    );
+    assert_ne!(after.cookie_keys.unwrap().sign_with, before.cookie_keys.unwrap().sign_with);
     let box_api = after.box_api.unwrap();
     assert_eq!(box_api.allowed_signers.unwrap(), "");
     assert_eq!(box_api.ops, before.box_api.unwrap().ops);
@@ -133,20 +122,10 @@ fn lost_signers_admit_nobody(#[case] lose: fn(&mut World)) {
 #[test]
 fn a_void_line_is_announced_once_and_the_rest_roll() {
     let mut world = World::new();
-    world.set(
-        "signers",
-        Some(format!("MARK nonsense\n{SIGNER}").as_bytes()),
-    );
+    world.set("signers", Some(format!("MARK nonsense\n{SIGNER}").as_bytes()));
     let (settings, said) = world.plan();
     assert_eq!(said, ["Published", "SignerSkipped"]);
-    assert!(
-        settings
-            .box_api
-            .unwrap()
-            .allowed_signers
-            .unwrap()
-            .ends_with(SIGNER)
-    );
+    assert!(settings.box_api.unwrap().allowed_signers.unwrap().ends_with(SIGNER));
     world.set("api", Some(b"another"));
     assert_eq!(world.plan().1, ["Published"]);
 }

@@ -35,15 +35,8 @@ fn a_key_is_published_then_signs_then_retires() {
     assert_eq!((both.keys.len(), &both.sign_with), (2, &first.sign_with));
 
     for laggard in [holding(&first, 100), frozen()] {
-        assert!(
-            ring.blocked_by(&laggard, 86_500)
-                .unwrap()
-                .starts_with("Pod pod ")
-        );
-        assert!(
-            ring.advance(&[holding(&both, 100), laggard], 86_500)
-                .is_empty()
-        );
+        assert!(ring.blocked_by(&laggard, 86_500).unwrap().starts_with("Pod pod "));
+        assert!(ring.advance(&[holding(&both, 100), laggard], 86_500).is_empty());
     }
     ring.advance(&[holding(&both, 100), holding(&both, 500)], 86_500);
     let promoted = ring.published();
@@ -51,11 +44,7 @@ fn a_key_is_published_then_signs_then_retires() {
 
     // The wait runs from the moment the last replica stops, for the longest lifetime seen.
     ring.advance(&[holding(&both, 100)], 89_000);
-    assert!(
-        ring.blocked_by(&holding(&both, 100), 89_000)
-            .unwrap()
-            .contains("still signs")
-    );
+    assert!(ring.blocked_by(&holding(&both, 100), 89_000).unwrap().contains("still signs"));
     ring.advance(&[frozen()], 89_500);
     for now in [90_000, 90_560] {
         assert!(ring.advance(&[holding(&promoted, 100)], now).is_empty());
@@ -73,19 +62,12 @@ fn a_new_epoch_shares_nothing_with_the_old_even_for_an_own_key() {
     let mut ring = Ring::new(own, 0, false, &Seed::fixed(0), 0);
     let mut seen = ring.published().keys;
     assert_eq!(seen[0].secret.as_bytes(), OWN);
-    for (step, (source, epoch)) in [(own, 1), (own, 0), (Source::Unavailable, 1)]
-        .into_iter()
-        .enumerate()
+    for (step, (source, epoch)) in
+        [(own, 1), (own, 0), (Source::Unavailable, 1)].into_iter().enumerate()
     {
-        ring.follow(source, epoch, &Seed::fixed(step + 1), 0)
-            .unwrap();
-        let [key] = &ring.published().keys[..] else {
-            panic!("an old key is still accepted")
-        };
-        assert!(
-            seen.iter()
-                .all(|old| old.id != key.id && old.secret != key.secret)
-        );
+        ring.follow(source, epoch, &Seed::fixed(step + 1), 0).unwrap();
+        let [key] = &ring.published().keys[..] else { panic!("an old key is still accepted") };
+        assert!(seen.iter().all(|old| old.id != key.id && old.secret != key.secret));
         seen.push(key.clone());
     }
     ring.follow(own, 1, &Seed::fixed(9), 0).unwrap();
@@ -155,19 +137,11 @@ impl Fleet {
             Step::Wait(seconds) => self.now += seconds,
             Step::Reload(index, jump) => {
                 let replica = &mut self.replicas[index];
-                replica.version = if jump {
-                    latest
-                } else {
-                    latest.min(replica.version + 1)
-                };
+                replica.version = if jump { latest } else { latest.min(replica.version + 1) };
             }
             Step::ToggleFreeze(index) => self.replicas[index].frozen ^= true,
             Step::Replace(index, lifetime) => {
-                self.replicas[index] = Replica {
-                    version: latest,
-                    frozen: false,
-                    lifetime,
-                };
+                self.replicas[index] = Replica { version: latest, frozen: false, lifetime };
             }
             Step::SwitchSource(index) => {
                 let sources = [
@@ -197,9 +171,7 @@ impl Fleet {
     }
 
     fn everyone_accepts(&self, id: &String) -> bool {
-        self.replicas
-            .iter()
-            .all(|replica| ids(&self.versions[replica.version]).contains(id))
+        self.replicas.iter().all(|replica| ids(&self.versions[replica.version]).contains(id))
     }
 }
 

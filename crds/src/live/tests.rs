@@ -49,34 +49,19 @@ fn a_file_reads_the_same_however_it_was_saved(#[case] text: String) {
 #[case("apiKey: MARK\napiKey: MARK", "repeated")]
 #[case("apiKey: \"MARK\\nMARK\"", "apiKey")]
 #[case("cookieKeys: {keys: [{id: a, secret: MARK}]}", "signWith is missing")]
-#[case(
-    "cookieKeys: {signWith: MARK, keys: [{id: a, secret: MARK}]}",
-    "signWith"
-)]
-#[case(
-    "cookieKeys: {signWith: a, keys: [{id: a, secret: ' '}]}",
-    "keys[0].secret"
-)]
-#[case(
-    "cookieKeys: {signWith: '', keys: [{id: '', secret: MARK}]}",
-    "keys[0].id"
-)]
+#[case("cookieKeys: {signWith: MARK, keys: [{id: a, secret: MARK}]}", "signWith")]
+#[case("cookieKeys: {signWith: a, keys: [{id: a, secret: ' '}]}", "keys[0].secret")]
+#[case("cookieKeys: {signWith: '', keys: [{id: '', secret: MARK}]}", "keys[0].id")]
 #[case(
     "cookieKeys: {signWith: a, keys: [{id: a, secret: MARK}, {id: a, secret: b}]}",
     "keys[1].id"
 )]
 #[case("oidc: {issuer: MARK}", "oidc.issuer")]
-#[case(
-    "oidc: {publicIssuer: 'https://id.example.com/?MARK'}",
-    "oidc.publicIssuer"
-)]
+#[case("oidc: {publicIssuer: 'https://id.example.com/?MARK'}", "oidc.publicIssuer")]
 #[case("boxApi: {ops: [{name: dm.log, verb: MARK}]}", "boxApi.ops")]
 fn a_fault_is_located_and_never_quoted(#[case] text: &str, #[case] expected: &str) {
     let error = LiveSettings::parse(text).err().unwrap();
-    assert!(
-        error.contains(expected) && !error.contains("MARK"),
-        "{error}"
-    );
+    assert!(error.contains(expected) && !error.contains("MARK"), "{error}");
 }
 
 #[rstest]

@@ -32,10 +32,7 @@ impl Line {
             (key, Options::parse(options, zone)?)
         };
         strength::check_key(&key)?;
-        let line = Self {
-            principals,
-            options,
-        };
+        let line = Self { principals, options };
         Ok((key, line))
     }
 

@@ -65,9 +65,7 @@ fn a_sound_line_admits_as_openssh_does(#[case] file: &str, #[case] admitted: boo
 #[case("p\0i\0p\0 \0", "UTF-8")]
 fn a_void_line_is_reported_and_blocks_no_other(#[case] line: &str, #[case] reason: &str) {
     let signers = parse(&format!("# keys\n{line}\nopm KEY"));
-    let [void] = signers.void_lines() else {
-        panic!("{:?}", signers.void_lines())
-    };
+    let [void] = signers.void_lines() else { panic!("{:?}", signers.void_lines()) };
     assert_eq!(void.number, 2);
     assert!(void.reason.contains(reason), "{void}");
     assert!(!signers.admits("pip", "box-api", &key(), NOW));

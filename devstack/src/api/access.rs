@@ -17,14 +17,7 @@ pub(super) async fn tunnel(
     fields: Fields,
 ) -> Result<Json<Value>, Failure> {
     let [token, user] = fields.only([("token", 256), ("userId", 128)])?;
-    grant(
-        &api.platform.records(),
-        &box_id,
-        &port,
-        user.as_deref(),
-        token.as_deref(),
-    )
-    .map(Json)
+    grant(&api.platform.records(), &box_id, &port, user.as_deref(), token.as_deref()).map(Json)
 }
 
 pub(super) async fn session(
@@ -34,9 +27,7 @@ pub(super) async fn session(
     _: NoBody,
 ) -> Result<Json<Value>, Failure> {
     let Caller::Visitor(Principal::User(user)) = caller else {
-        return Err(Failure::Invalid(
-            "a session needs a user, not an API key".into(),
-        ));
+        return Err(Failure::Invalid("a session needs a user, not an API key".into()));
     };
     let grant = grant(&api.platform.records(), &box_id, &port, Some(&user), None)?;
     Ok(Json(json!({ "grant": grant, "userId": user })))
@@ -73,13 +64,10 @@ fn grant(
     user: Option<&str>,
     token: Option<&str>,
 ) -> Result<Value, Failure> {
-    let port: NonZeroU16 = port
-        .parse()
-        .map_err(|_| Failure::Invalid("the port must be 1 to 65535".into()))?;
+    let port: NonZeroU16 =
+        port.parse().map_err(|_| Failure::Invalid("the port must be 1 to 65535".into()))?;
     let sandbox = visible_box(records, box_id, user)?;
-    let tunnel = sandbox
-        .open_tunnel(port.get())
-        .ok_or(Failure::NotFound("tunnel"))?;
+    let tunnel = sandbox.open_tunnel(port.get()).ok_or(Failure::NotFound("tunnel"))?;
     if let (Some(expected), Some(token)) = (&tunnel.token, token)
         && !secret::same(expected, token)
     {

@@ -23,19 +23,10 @@ impl FromRequestParts<Api> for Caller {
         let bearer =
             secret::bearer(&parts.headers, "authorization").ok_or(Failure::Unauthorized)?;
         let records = api.platform.records();
-        if records
-            .proxy_keys
-            .iter()
-            .any(|key| secret::same(key, bearer))
-        {
+        if records.proxy_keys.iter().any(|key| secret::same(key, bearer)) {
             return Ok(Self::Proxy);
         }
-        records
-            .bearers
-            .get(bearer)
-            .cloned()
-            .map(Self::Visitor)
-            .ok_or(Failure::Unauthorized)
+        records.bearers.get(bearer).cloned().map(Self::Visitor).ok_or(Failure::Unauthorized)
     }
 }
 
@@ -76,9 +67,7 @@ impl FromRequest<Api> for Fields {
     async fn from_request(request: Request, api: &Api) -> Result<Self, Failure> {
         match Json::from_request(request, api).await {
             Ok(Json(fields)) => Ok(Self(fields)),
-            Err(_) => Err(Failure::Invalid(
-                "the body must be a JSON object of strings".into(),
-            )),
+            Err(_) => Err(Failure::Invalid("the body must be a JSON object of strings".into())),
         }
     }
 }
@@ -94,9 +83,7 @@ impl Fields {
                 return Err(Failure::Invalid(format!("unknown field {name}")));
             };
             if value.chars().count() > *limit {
-                return Err(Failure::Invalid(format!(
-                    "{name} is over {limit} characters"
-                )));
+                return Err(Failure::Invalid(format!("{name} is over {limit} characters")));
             }
         }
         Ok(allowed.map(|(name, _)| self.0.remove(name)))

@@ -38,10 +38,7 @@ pub fn router(platform: Platform) -> Router {
     let routes = Router::new()
         .route("/config", get(config))
         .route("/preview/{box}/tunnels/{port}/access", post(access::tunnel))
-        .route(
-            "/preview/{box}/tunnels/{port}/session",
-            get(access::session),
-        )
+        .route("/preview/{box}/tunnels/{port}/session", get(access::session))
         .route("/preview/{box}/access", get(access::bearer))
         .route("/preview/{box}/inbound", get(access::inbound))
         .route("/preview/{box}/ensure-ready", post(ensure_ready))
@@ -49,13 +46,8 @@ pub fn router(platform: Platform) -> Router {
         .route("/runners/by-box/{box}", get(runner))
         .route("/box/{box}/last-activity", post(last_activity))
         .fallback(async || Failure::NotFound("route"))
-        .with_state(Api {
-            platform,
-            handoffs: Arc::new(Tickets::new(HANDOFF_LIFETIME)),
-        });
-    Router::new()
-        .nest("/api", routes)
-        .layer(middleware::from_fn(failure::describe))
+        .with_state(Api { platform, handoffs: Arc::new(Tickets::new(HANDOFF_LIFETIME)) });
+    Router::new().nest("/api", routes).layer(middleware::from_fn(failure::describe))
 }
 
 async fn config(State(api): State<Api>, _: NoBody) -> Json<Value> {
@@ -69,14 +61,12 @@ async fn handoff(
 ) -> Result<Json<Value>, Failure> {
     let fields = fields.only([("grant", 8192), ("ticket", 64)])?;
     match fields.map(|field| field.filter(|value| !value.is_empty())) {
-        [Some(grant), None] => Ok(Json(
-            json!({ "ticket": api.handoffs.issue(grant, Instant::now()) }),
-        )),
+        [Some(grant), None] => {
+            Ok(Json(json!({ "ticket": api.handoffs.issue(grant, Instant::now()) })))
+        }
         [None, Some(ticket)] => {
             let grant = api.handoffs.redeem(&ticket, Instant::now());
-            Ok(Json(
-                json!({ "grant": grant.ok_or(Failure::Forbidden("ticket"))? }),
-            ))
+            Ok(Json(json!({ "grant": grant.ok_or(Failure::Forbidden("ticket"))? })))
         }
         _ => Err(Failure::Invalid("give either a grant or a ticket".into())),
     }
@@ -102,9 +92,7 @@ async fn runner(
 ) -> Result<Json<Value>, Failure> {
     api.machine(&box_id)?;
     let records = api.platform.records();
-    Ok(Json(
-        json!({ "id": "local", "proxyUrl": records.runner_url, "apiKey": records.runner_key }),
-    ))
+    Ok(Json(json!({ "id": "local", "proxyUrl": records.runner_url, "apiKey": records.runner_key })))
 }
 
 async fn last_activity(

@@ -85,13 +85,7 @@ impl<V: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Cache<V> {
             .max_capacity(MAX_CACHE_ENTRIES)
             .expire_after(FixedExpiry)
             .build();
-        Self {
-            local,
-            prefix,
-            lifetime: Duration::from_secs(seconds),
-            store,
-            sealed_by,
-        }
+        Self { local, prefix, lifetime: Duration::from_secs(seconds), store, sealed_by }
     }
 
     pub async fn get(&self, key: &str) -> Option<Entry<V>> {
@@ -104,9 +98,7 @@ impl<V: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Cache<V> {
     }
 
     pub async fn put(&self, key: &str, value: V) {
-        self.local
-            .insert(key.to_owned(), self.write_shared(key, value))
-            .await;
+        self.local.insert(key.to_owned(), self.write_shared(key, value)).await;
     }
 
     /// Callers that miss at the same time share one `load`, and its failure.
@@ -136,28 +128,22 @@ impl<V: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Cache<V> {
             bytes = live.load().seal.as_ref()?.open(&name, &bytes)?;
         }
         let Stored { value } = serde_json::from_slice(&bytes).ok()?;
-        Some(Entry {
-            value,
-            expires: Instant::now() + left.min(self.lifetime),
-        })
+        Some(Entry { value, expires: Instant::now() + left.min(self.lifetime) })
     }
 
     fn write_shared(&self, key: &str, value: V) -> Entry<V> {
         if let Some(store) = self.store {
             let name = format!("{}:{key}", self.prefix);
-            let bytes = serde_json::to_vec(&Stored { value: &value })
-                .ok()
-                .and_then(|json| match self.sealed_by {
+            let bytes = serde_json::to_vec(&Stored { value: &value }).ok().and_then(|json| {
+                match self.sealed_by {
                     Some(live) => live.load().seal.as_ref()?.close(&name, json),
                     None => Some(json),
-                });
+                }
+            });
             if let Some(bytes) = bytes {
                 store.set(name, bytes, self.lifetime);
             }
         }
-        Entry {
-            value,
-            expires: Instant::now() + self.lifetime,
-        }
+        Entry { value, expires: Instant::now() + self.lifetime }
     }
 }

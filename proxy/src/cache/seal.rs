@@ -9,11 +9,7 @@ pub struct Seal(LessSafeKey);
 impl Seal {
     /// Whoever holds the API key can ask the API for the same secrets.
     pub fn new(api_key: &str) -> Self {
-        Self(LessSafeKey::new(crypto::derive(
-            api_key,
-            "shared cache",
-            &CHACHA20_POLY1305,
-        )))
+        Self(LessSafeKey::new(crypto::derive(api_key, "shared cache", &CHACHA20_POLY1305)))
     }
 
     /// The value opens only under the same `name`, so entries cannot be swapped between boxes.
@@ -34,8 +30,7 @@ impl Seal {
         let mut sealed = crypto::decode(sealed)?;
         let (value, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
         let opened =
-            self.0
-                .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), value);
+            self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(name), value);
         opened.ok().map(|value| value.to_vec())
     }
 }

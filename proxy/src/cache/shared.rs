@@ -38,10 +38,7 @@ impl SharedStore {
         let mut connection = self.prompt_connection()?;
         let started = Instant::now();
         let mut read = redis::pipe();
-        let read = read
-            .get(key)
-            .pttl(key)
-            .query_async::<(Option<Vec<u8>>, i64)>(&mut connection);
+        let read = read.get(key).pttl(key).query_async::<(Option<Vec<u8>>, i64)>(&mut connection);
         match timeout(PATIENCE, read).await {
             Ok(Ok((value, millis))) => {
                 METRICS.observe(Hop::Redis, started);
@@ -102,10 +99,8 @@ impl SharedStore {
             let config = AsyncConnectionConfig::new()
                 .set_connection_timeout(Some(RECONNECT_AFTER))
                 .set_response_timeout(Some(RECONNECT_AFTER));
-            let connection = self
-                .client
-                .get_multiplexed_async_connection_with_config(&config)
-                .await?;
+            let connection =
+                self.client.get_multiplexed_async_connection_with_config(&config).await?;
             self.connection.lock().insert(connection).clone()
         };
         let started = Instant::now();
@@ -114,9 +109,7 @@ impl SharedStore {
     }
 
     fn prompt_connection(&self) -> Option<MultiplexedConnection> {
-        self.is_prompt
-            .load(Ordering::Relaxed)
-            .then(|| self.connection.lock().clone())?
+        self.is_prompt.load(Ordering::Relaxed).then(|| self.connection.lock().clone())?
     }
 
     fn leave_out(&self, cause: &dyn std::fmt::Display) {

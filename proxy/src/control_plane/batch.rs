@@ -50,11 +50,7 @@ struct Lane<Q: Question> {
 
 impl<Q: Question> Batcher<Q> {
     pub fn new() -> Self {
-        Self(Mutex::new(State {
-            lanes: HashMap::default(),
-            senders: 0,
-            is_patrolled: false,
-        }))
+        Self(Mutex::new(State { lanes: HashMap::default(), senders: 0, is_patrolled: false }))
     }
 
     pub fn ask(
@@ -74,11 +70,7 @@ impl<Q: Question> Batcher<Q> {
                 let _ = waiter.send(Err(Fault::Overloaded));
                 return;
             }
-            let mut lane = Lane {
-                waiting: vec![waiter],
-                senders: 0,
-                is_boarding: false,
-            };
+            let mut lane = Lane { waiting: vec![waiter], senders: 0, is_boarding: false };
             self.add_sender(api, question.clone(), &mut lane, &mut state.senders);
             state.lanes.insert(question, lane);
             return;

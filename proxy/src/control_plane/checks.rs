@@ -22,22 +22,14 @@ impl Question for TunnelCheck {
     async fn ask(&self, api: &'static ControlPlane) -> Result<Access, Fault> {
         let Target { box_id, port } = &self.target;
         let mut digits = itoa::Buffer::new();
-        let path = [
-            "/preview/",
-            box_id.as_str(),
-            "/tunnels/",
-            digits.format(*port),
-            "/access",
-        ];
+        let path = ["/preview/", box_id.as_str(), "/tunnels/", digits.format(*port), "/access"];
         let mut call = api.transport.call(Method::POST, &path);
         call.body = self.claim.body();
         let answer = api.send_as_proxy(&call).await?;
         match answer.status {
             StatusCode::OK if answer.body.len() <= MAX_GRANT_BYTES => {
                 let grant = serde_json::from_slice::<Grant>(&answer.body).ok();
-                grant
-                    .and_then(|grant| grant.tunnel_of(&self.target))
-                    .map(Access::Open)
+                grant.and_then(|grant| grant.tunnel_of(&self.target)).map(Access::Open)
             }
             StatusCode::FORBIDDEN => Some(Access::WrongToken),
             StatusCode::NOT_FOUND => Some(Access::NotFound),
@@ -60,19 +52,14 @@ impl Question for BearerCheck {
     type Answer = bool;
 
     async fn ask(&self, api: &'static ControlPlane) -> Result<bool, Fault> {
-        let bearer = self
-            .authorization
-            .as_bytes()
-            .strip_prefix(b"Bearer ")
-            .unwrap_or_default();
+        let bearer = self.authorization.as_bytes().strip_prefix(b"Bearer ").unwrap_or_default();
         let key = format!("{}:{}", self.box_id, hex::encode(crypto::sha256(bearer)));
         let rejected = &api.app.caches.rejected_bearers;
         if rejected.get(&key).await.is_some_and(|valid| !valid.value) {
             return Ok(false);
         }
-        let mut call = api
-            .transport
-            .call(Method::GET, &["/preview/", self.box_id.as_str(), "/access"]);
+        let mut call =
+            api.transport.call(Method::GET, &["/preview/", self.box_id.as_str(), "/access"]);
         call.visitor = Some(self.visitor.clone());
         let answer = super::with_retries(|| api.send(&call, &self.authorization)).await?;
         if answer.status == StatusCode::OK {

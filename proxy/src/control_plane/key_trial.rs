@@ -20,15 +20,10 @@ impl ControlPlane {
             return;
         };
         let call = self.transport.call(Method::GET, &[HARMLESS_PATH]);
-        let pauses = ExponentialBuilder::new()
-            .with_max_delay(Duration::from_mins(1))
-            .without_max_times();
+        let pauses =
+            ExponentialBuilder::new().with_max_delay(Duration::from_mins(1)).without_max_times();
         for pause in pauses.build() {
-            match self
-                .send(&call, &keys.configured)
-                .await
-                .map(|answer| answer.status)
-            {
+            match self.send(&call, &keys.configured).await.map(|answer| answer.status) {
                 Ok(StatusCode::UNAUTHORIZED) => keys.prefer(previous),
                 Ok(StatusCode::OK | StatusCode::NOT_FOUND) => return keys.prefer(&keys.configured),
                 _ => {}

@@ -78,22 +78,14 @@ impl ControlPlane {
         authorization: HeaderValue,
         visitor: HeaderValue,
     ) -> impl Future<Output = Result<bool, Fault>> {
-        self.bearer_checks.ask(
-            self,
-            BearerCheck {
-                box_id,
-                authorization,
-                visitor,
-            },
-        )
+        self.bearer_checks.ask(self, BearerCheck { box_id, authorization, visitor })
     }
 
     /// An unknown box counts as disabled.
     pub async fn inbound_enabled(&self, box_id: &BoxId) -> Result<bool, Fault> {
         let load = async {
-            let call = self
-                .transport
-                .call(Method::GET, &["/preview/", box_id.as_str(), "/inbound"]);
+            let call =
+                self.transport.call(Method::GET, &["/preview/", box_id.as_str(), "/inbound"]);
             let answer = with_retries(|| self.send_as_proxy(&call)).await?;
             match answer.status {
                 StatusCode::OK => Ok(wire::says_enabled(&answer.body)),
@@ -101,18 +93,12 @@ impl ControlPlane {
                 _ => Err(unexpected(&call, &answer)),
             }
         };
-        self.app
-            .caches
-            .inbound
-            .get_or_load(box_id.as_str(), load)
-            .await
+        self.app.caches.inbound.get_or_load(box_id.as_str(), load).await
     }
 
     /// Always asks; `guest::runner` does the caching.
     pub async fn runner(&self, box_id: &BoxId) -> Result<Runner, Error> {
-        let call = self
-            .transport
-            .call(Method::GET, &["/runners/by-box/", box_id.as_str()]);
+        let call = self.transport.call(Method::GET, &["/runners/by-box/", box_id.as_str()]);
         let answer = with_retries(|| self.send_as_proxy(&call))
             .await
             .map_err(|_| Error::RunnerUnreachable)?;
@@ -124,10 +110,8 @@ impl ControlPlane {
 
     /// Asks for the box to be started. An error is final; anything less leaves hope.
     pub async fn ensure_ready(&self, box_id: &BoxId) -> Result<(), Error> {
-        let mut call = self.transport.call(
-            Method::POST,
-            &["/preview/", box_id.as_str(), "/ensure-ready"],
-        );
+        let mut call =
+            self.transport.call(Method::POST, &["/preview/", box_id.as_str(), "/ensure-ready"]);
         call.timeout = self.app.settings.wake_timeout;
         call.blocks = true;
         match self.send_as_proxy(&call).await {
@@ -145,15 +129,9 @@ impl ControlPlane {
     }
 
     pub async fn report_activity(&self, box_id: &BoxId) -> Result<(), Fault> {
-        let call = self
-            .transport
-            .call(Method::POST, &["/box/", box_id.as_str(), "/last-activity"]);
+        let call = self.transport.call(Method::POST, &["/box/", box_id.as_str(), "/last-activity"]);
         let answer = self.send_as_proxy(&call).await?;
-        if answer.status.is_success() {
-            Ok(())
-        } else {
-            Err(unexpected(&call, &answer))
-        }
+        if answer.status.is_success() { Ok(()) } else { Err(unexpected(&call, &answer)) }
     }
 
     /// Sends with the proxy's key and, if the API refuses that, with the other one it has.
@@ -176,16 +154,10 @@ impl ControlPlane {
     }
 
     async fn send(&self, call: &Call, authorization: &HeaderValue) -> Result<Answer, Fault> {
-        self.transport
-            .send(call, authorization)
-            .await
-            .map_err(|error| {
-                METRICS.fail(
-                    Hop::Api,
-                    &format_args!("{} {}: {error}", call.method, call.uri),
-                );
-                Fault::Unanswered
-            })
+        self.transport.send(call, authorization).await.map_err(|error| {
+            METRICS.fail(Hop::Api, &format_args!("{} {}: {error}", call.method, call.uri));
+            Fault::Unanswered
+        })
     }
 }
 
@@ -207,19 +179,13 @@ async fn with_retries<F: Future<Output = Result<Answer, Fault>>>(
 }
 
 fn json<'a, T: Deserialize<'a>>(call: &Call, answer: &'a Answer) -> Result<T, Fault> {
-    let parsed = answer
-        .status
-        .is_success()
-        .then(|| serde_json::from_slice(&answer.body).ok());
+    let parsed = answer.status.is_success().then(|| serde_json::from_slice(&answer.body).ok());
     parsed.flatten().ok_or_else(|| unexpected(call, answer))
 }
 
 /// Logs the status only: the body might repeat a credential.
 fn unexpected(call: &Call, answer: &Answer) -> Fault {
     let (method, uri, status) = (&call.method, &call.uri, answer.status);
-    METRICS.fail(
-        Hop::Api,
-        &format_args!("{method} {uri}: unusable answer with status {status}"),
-    );
+    METRICS.fail(Hop::Api, &format_args!("{method} {uri}: unusable answer with status {status}"));
     Fault::Unanswered
 }

@@ -34,13 +34,7 @@ impl ControlPlane {
         let port = target.port.to_string();
         let mut call = self.transport.call(
             Method::GET,
-            &[
-                "/preview/",
-                target.box_id.as_str(),
-                "/tunnels/",
-                &port,
-                "/session",
-            ],
+            &["/preview/", target.box_id.as_str(), "/tunnels/", &port, "/session"],
         );
         call.visitor = Some(visitor);
         let answer = self
@@ -64,22 +58,15 @@ impl ControlPlane {
     pub async fn redeem_handoff(&self, ticket: String) -> Result<Option<String>, Fault> {
         let call = self.handoff_call(&Ticket { ticket });
         let answer = self.send_as_proxy(&call).await?;
-        if matches!(
-            answer.status,
-            StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN
-        ) {
+        if matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) {
             return Ok(None);
         }
         Ok(Some(json::<Handoff>(&call, &answer)?.grant))
     }
 
     fn handoff_call(&self, body: &impl Serialize) -> Call {
-        let mut call = self
-            .transport
-            .call(Method::POST, &["/preview/tunnel-handoff"]);
-        call.body = serde_json::to_vec(body)
-            .expect("a struct of strings is valid JSON")
-            .into();
+        let mut call = self.transport.call(Method::POST, &["/preview/tunnel-handoff"]);
+        call.body = serde_json::to_vec(body).expect("a struct of strings is valid JSON").into();
         call
     }
 }

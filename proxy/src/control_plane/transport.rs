@@ -117,20 +117,11 @@ impl Transport {
     }
 
     async fn connect(&self, call: &Call) -> io::Result<Box<Link>> {
-        let ApiAddress {
-            endpoint,
-            cleartext_http2,
-            ..
-        } = self.address;
+        let ApiAddress { endpoint, cleartext_http2, .. } = self.address;
         let (socket, negotiated) = endpoint.connect(&self.tls).await?;
-        let protocol = if *cleartext_http2 && !endpoint.uses_tls {
-            Protocol::Http2
-        } else {
-            negotiated
-        };
-        let link = Link::open(socket, protocol)
-            .await
-            .map_err(io::Error::other)?;
+        let protocol =
+            if *cleartext_http2 && !endpoint.uses_tls { Protocol::Http2 } else { negotiated };
+        let link = Link::open(socket, protocol).await.map_err(io::Error::other)?;
         if !call.blocks {
             *self.multiplexed.lock() = link.share();
         }
@@ -150,11 +141,7 @@ impl Transport {
             Link::Http1(..) => drop(headers.insert(HOST, endpoint.authority.clone())),
             Link::Http2(_) => {
                 let mut parts = uri.into_parts();
-                parts.scheme = Some(if endpoint.uses_tls {
-                    Scheme::HTTPS
-                } else {
-                    Scheme::HTTP
-                });
+                parts.scheme = Some(if endpoint.uses_tls { Scheme::HTTPS } else { Scheme::HTTP });
                 parts.authority = Authority::try_from(endpoint.authority.as_bytes()).ok();
                 uri = Uri::from_parts(parts).map_err(io::Error::other)?;
             }
@@ -164,10 +151,7 @@ impl Transport {
             headers.insert(X_FORWARDED_FOR, visitor.clone());
         }
         if !call.body.is_empty() {
-            headers.insert(
-                CONTENT_TYPE,
-                const { HeaderValue::from_static("application/json") },
-            );
+            headers.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
         } else if call.method == Method::POST {
             // Google's front end answers 411 to a POST that states no length.
             headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));

@@ -32,10 +32,7 @@ impl SampleFleet {
         for (name, text) in [("allowed_signers", signers)].into_iter().chain(data()) {
             fs::write(folder.path().join(name), text)?;
         }
-        Ok(Self {
-            folder,
-            signed_headers: key.sign(IDENTITY, LOOKUP)?,
-        })
+        Ok(Self { folder, signed_headers: key.sign(IDENTITY, LOOKUP)? })
     }
 
     /// The value of the variable `name`, if it is one that points box-api here.

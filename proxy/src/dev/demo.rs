@@ -23,12 +23,7 @@ pub struct Options {
     advertise: Url,
 
     /// The listen address
-    #[arg(
-        long,
-        value_name = "ADDRESS",
-        env = "PROXY_BIND",
-        default_value = "0.0.0.0"
-    )]
+    #[arg(long, value_name = "ADDRESS", env = "PROXY_BIND", default_value = "0.0.0.0")]
     bind: IpAddr,
 
     /// The domain in the preview hosts that are printed
@@ -56,15 +51,10 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     platform.records().boxes.insert(BOX_ID.into(), sandbox);
 
     let (listener, _) = listen((options.bind, options.port).into()).await?;
-    tokio::spawn(boxgate_devstack::serve(
-        listener,
-        platform_routes(&platform),
-    ));
+    tokio::spawn(boxgate_devstack::serve(listener, platform_routes(&platform)));
     let host = |port| preview_host(BOX_ID, port, &options.domain);
     let (public, private) = (host(SAMPLE_PORT), host(PRIVATE_PORT));
-    announce(&format!(
-        "Public host   {public}\nPrivate host  {private}\nIts token     {token}"
-    ));
+    announce(&format!("Public host   {public}\nPrivate host  {private}\nIts token     {token}"));
     stop.await;
     Ok(())
 }

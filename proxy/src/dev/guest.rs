@@ -41,13 +41,7 @@ impl Guest {
                 }
             };
         let port = local_port.unwrap_or(SAMPLE_PORT);
-        Ok(Self {
-            machine,
-            port,
-            description,
-            local_port,
-            command,
-        })
+        Ok(Self { machine, port, description, local_port, command })
     }
 
     /// Otherwise the previews would show the proxy itself, or some other program.

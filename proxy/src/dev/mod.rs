@@ -51,12 +51,7 @@ pub struct Options {
 
     /// Stop the command after this long without an activity report (at least 60)
     // An open stream is only reported every 50 s.
-    #[arg(
-        long,
-        value_name = "SECONDS",
-        default_value_t = 120,
-        requires = "command"
-    )]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, requires = "command")]
     #[arg(value_parser = clap::value_parser!(u32).range(60..))]
     idle: u32,
 
@@ -88,13 +83,7 @@ pub async fn run(options: Options) -> Result<(), Failure> {
     let proxy = Proxy::start(Settings::from_vars(&var)?)?;
     guest.check_port_is_its_own(proxy.port()).await?;
 
-    let origin = |id| {
-        format!(
-            "http://{}:{}",
-            preview_host(id, guest.port, DOMAIN),
-            proxy.port()
-        )
-    };
+    let origin = |id| format!("http://{}:{}", preview_host(id, guest.port, DOMAIN), proxy.port());
     let (public, private) = (origin(PUBLIC_BOX), origin(PRIVATE_BOX));
     announce(&format!(
         "Public   {public}/\n\
@@ -126,10 +115,7 @@ fn setting(name: &str, platform_url: &str, key: &str) -> Option<String> {
         "OIDC_DOMAIN" => platform_url.into(),
         "OIDC_CLIENT_ID" => sign_in::CLIENT_ID.into(),
         "OIDC_AUDIENCE" => sign_in::AUDIENCE.into(),
-        _ if IGNORED_PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix)) =>
-        {
+        _ if IGNORED_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {
             return None;
         }
         _ => inherited?,
@@ -150,12 +136,8 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, u16), Failure> {
 
 /// Starts catching signals at once, and resolves on the first.
 fn stop_signal() -> Result<impl Future, Failure> {
-    let kinds = [
-        SignalKind::interrupt,
-        SignalKind::terminate,
-        SignalKind::hangup,
-        SignalKind::quit,
-    ];
+    let kinds =
+        [SignalKind::interrupt, SignalKind::terminate, SignalKind::hangup, SignalKind::quit];
     let mut signals =
         (kinds.into_iter().map(|kind| signal(kind()))).collect::<io::Result<Vec<_>>>()?;
     Ok(async move {

@@ -31,10 +31,7 @@ pub async fn run(Options { url, host }: Options) -> Result<(), Failure> {
     let mut last = String::new();
     let attempts = async {
         loop {
-            let request = client
-                .get(url.clone())
-                .headers(headers.clone())
-                .timeout(ATTEMPT_LIMIT);
+            let request = client.get(url.clone()).headers(headers.clone()).timeout(ATTEMPT_LIMIT);
             last = match request.send().await {
                 Ok(response) if response.status() == StatusCode::OK => break,
                 Ok(response) => response.status().to_string(),
@@ -45,10 +42,7 @@ pub async fn run(Options { url, host }: Options) -> Result<(), Failure> {
         }
     };
     timeout(PATIENCE, attempts).await.map_err(|_| {
-        Failure::Runtime(format!(
-            "no 200 within {} s; last result: {last}",
-            PATIENCE.as_secs()
-        ))
+        Failure::Runtime(format!("no 200 within {} s; last result: {last}", PATIENCE.as_secs()))
     })?;
     announce("200 OK");
     Ok(())

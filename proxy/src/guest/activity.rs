@@ -129,11 +129,7 @@ impl Activity {
 async fn report(worker: &Worker, box_id: &BoxId) -> Option<Duration> {
     let reported = &worker.app.caches.reported_activity;
     if let Some(entry) = reported.get(box_id.as_str()).await {
-        return Some(
-            entry
-                .expires
-                .saturating_duration_since(std::time::Instant::now()),
-        );
+        return Some(entry.expires.saturating_duration_since(std::time::Instant::now()));
     }
     worker.api.report_activity(box_id).await.ok()?;
     reported.put(box_id.as_str(), true).await;

@@ -65,18 +65,14 @@ impl Stay {
     }
 
     pub fn idle_link(&self, protocol: Protocol) -> Option<Box<Link>> {
-        self.worker
-            .guest_links
-            .take(&(*self.grant.target(), protocol))
+        self.worker.guest_links.take(&(*self.grant.target(), protocol))
     }
 
     /// Ends the stay, for a link whose response has been read to its end. `reuse` pools the link.
     pub fn release(mut self, mut link: Box<Link>, reuse: Option<Protocol>) {
         let Some(protocol) = reuse else { return };
         if link.is_ready() {
-            self.worker
-                .guest_links
-                .put((*self.grant.target(), protocol), link);
+            self.worker.guest_links.put((*self.grant.target(), protocol), link);
         } else if !link.is_closed() {
             tokio::spawn(async move {
                 tokio::select! {
@@ -120,11 +116,7 @@ impl Stay {
         let presence = self.presence.clone();
         Body::new(StreamBody::new(BodyStream::new(body).map(move |frame| {
             let _held = &presence;
-            if revoked.is_cancelled() {
-                Err(axum::Error::new("access was revoked"))
-            } else {
-                frame
-            }
+            if revoked.is_cancelled() { Err(axum::Error::new("access was revoked")) } else { frame }
         })))
     }
 

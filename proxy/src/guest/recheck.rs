@@ -58,10 +58,7 @@ async fn keep_checking(worker: &'static Worker, grant: Grant, visitor: HeaderVal
         tokio::time::sleep(worker.app.settings.stream_recheck).await;
         {
             let mut watched = watched.lock();
-            if watched
-                .get(&grant)
-                .is_none_or(|revoked| Arc::strong_count(revoked) == 1)
-            {
+            if watched.get(&grant).is_none_or(|revoked| Arc::strong_count(revoked) == 1) {
                 watched.remove(&grant);
                 return;
             }
@@ -99,11 +96,7 @@ async fn is_refused(worker: &'static Worker, grant: &Grant, visitor: &HeaderValu
     };
     let has_expired =
         || jwt_expiry(bearer).is_some_and(|expiry| expiry <= Moment::now().plus(EXPIRY_MARGIN));
-    let ask = || {
-        worker
-            .api
-            .accepts_bearer(grant.target().box_id, bearer.clone(), visitor.clone())
-    };
+    let ask = || worker.api.accepts_bearer(grant.target().box_id, bearer.clone(), visitor.clone());
     !has_expired() && ask().await == Ok(false) && !has_expired()
 }
 

@@ -61,18 +61,13 @@ impl Runners {
         let refreshed = moka::future::Cache::builder()
             .max_capacity(MAX_CACHE_ENTRIES)
             .time_to_live(REFRESH_INTERVAL);
-        Self {
-            tls: crate::tls::connector(&[]),
-            refreshed: refreshed.build(),
-        }
+        Self { tls: crate::tls::connector(&[]), refreshed: refreshed.build() }
     }
 }
 
 /// Dials the box's runner and, if that fails because the box has moved, its new one.
 pub(super) async fn dial(worker: &'static Worker, target: &Target) -> Result<Socket, Refusal> {
-    let runner = Box::pin(runner_of(worker, &target.box_id))
-        .await
-        .map_err(Refusal::NoRunner)?;
+    let runner = Box::pin(runner_of(worker, &target.box_id)).await.map_err(Refusal::NoRunner)?;
     let refusal = match dial_through(worker, &runner, target).await {
         Ok(socket) => return Ok(socket),
         Err(refusal) => refusal,
@@ -93,12 +88,7 @@ pub(super) async fn is_about_to_change(worker: &'static Worker, box_id: BoxId) -
 }
 
 async fn runner_of(worker: &Worker, box_id: &BoxId) -> Result<Runner, Error> {
-    worker
-        .app
-        .caches
-        .runners
-        .get_or_load(box_id.as_str(), worker.api.runner(box_id))
-        .await
+    worker.app.caches.runners.get_or_load(box_id.as_str(), worker.api.runner(box_id)).await
 }
 
 async fn successor(worker: &'static Worker, box_id: BoxId, failed: &Runner) -> Option<Runner> {
@@ -108,16 +98,8 @@ async fn successor(worker: &'static Worker, box_id: BoxId, failed: &Runner) -> O
             cache.put(box_id.as_str(), runner).await;
         }
     });
-    let _ = timeout(
-        REFRESH_PATIENCE,
-        tokio::spawn(refresh.with_current_context()),
-    )
-    .await;
-    cache
-        .get(box_id.as_str())
-        .await
-        .map(|entry| entry.value)
-        .filter(|runner| runner != failed)
+    let _ = timeout(REFRESH_PATIENCE, tokio::spawn(refresh.with_current_context())).await;
+    cache.get(box_id.as_str()).await.map(|entry| entry.value).filter(|runner| runner != failed)
 }
 
 async fn dial_through(
@@ -139,12 +121,7 @@ async fn ask_for_tunnel(
     target: &Target,
     tls: &TlsConnector,
 ) -> io::Result<Result<Socket, Refusal>> {
-    let endpoint = runner
-        .proxy_url
-        .parse()
-        .ok()
-        .as_ref()
-        .and_then(Endpoint::of);
+    let endpoint = runner.proxy_url.parse().ok().as_ref().and_then(Endpoint::of);
     let endpoint =
         endpoint.ok_or_else(|| io::Error::other("its proxyUrl is not an http or https URL"))?;
     let key = api_key::bearer(&runner.api_key)
@@ -162,22 +139,15 @@ async fn ask_for_tunnel(
 
     let (socket, _) = endpoint.connect(tls).await?;
     let exchange = async {
-        let mut link = Link::open(socket, Protocol::Http1)
-            .await
-            .map_err(io::Error::other)?;
-        let mut response = link
-            .send(request)
-            .await
-            .map_err(|error| io::Error::other(error.into_error()))?;
+        let mut link = Link::open(socket, Protocol::Http1).await.map_err(io::Error::other)?;
+        let mut response =
+            link.send(request).await.map_err(|error| io::Error::other(error.into_error()))?;
         let status = response.status();
         if status == StatusCode::OK {
             return link.into_socket(&mut response).await.map(Ok);
         }
         // A 2xx of another kind has no body to read: hyper has taken it for a tunnel.
-        let body = link
-            .collect(response.into_body(), MAX_REFUSAL_BYTES)
-            .await
-            .unwrap_or_default();
+        let body = link.collect(response.into_body(), MAX_REFUSAL_BYTES).await.unwrap_or_default();
         read_refusal(status, &body)
             .map(Err)
             .ok_or_else(|| io::Error::other(format!("it answered {status}")))

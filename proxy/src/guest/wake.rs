@@ -75,9 +75,7 @@ impl Wakes {
         dialled: Instant,
     ) -> Result<Arc<Wake>, Error> {
         let mut wakes = self.0.lock();
-        let current = wakes
-            .get(&target.box_id)
-            .filter(|wake| wake.is_open_to(dialled));
+        let current = wakes.get(&target.box_id).filter(|wake| wake.is_open_to(dialled));
         let has_stopped_again =
             |wake: &Wake| wake.seen_running.get().is_some_and(|seen| *seen < dialled);
         match (refusal, current) {
@@ -93,8 +91,7 @@ impl Wakes {
                 });
                 wakes.insert(target.box_id, wake.clone());
                 tokio::spawn(
-                    self.start_box(worker, target.box_id, wake.clone())
-                        .with_current_context(),
+                    self.start_box(worker, target.box_id, wake.clone()).with_current_context(),
                 );
                 Ok(wake)
             }
@@ -119,10 +116,7 @@ impl Wakes {
         };
         sleep_until(kept_until).await;
         let mut wakes = self.0.lock();
-        if wakes
-            .get(&box_id)
-            .is_some_and(|current| Arc::ptr_eq(current, &wake))
-        {
+        if wakes.get(&box_id).is_some_and(|current| Arc::ptr_eq(current, &wake)) {
             wakes.remove(&box_id);
         }
     }
@@ -131,10 +125,7 @@ impl Wakes {
 impl Wake {
     fn is_open_to(&self, dialled: Instant) -> bool {
         Instant::now() < self.deadline
-            && self
-                .failure
-                .get()
-                .is_none_or(|(_, failed)| dialled <= *failed)
+            && self.failure.get().is_none_or(|(_, failed)| dialled <= *failed)
     }
 
     fn fail(&self, error: Error) {
@@ -153,9 +144,7 @@ impl Wake {
         let port = ports.entry(target.port).or_insert_with(|| {
             let poll = Arc::new(Poll::new());
             tokio::spawn(
-                self.clone()
-                    .run_poll(worker, target, poll.clone())
-                    .with_current_context(),
+                self.clone().run_poll(worker, target, poll.clone()).with_current_context(),
             );
             Port::Polled(poll)
         });
@@ -177,9 +166,7 @@ impl Wake {
         match &outcome {
             Ok(_) => {
                 METRICS.observe(Hop::Wake, started.into_std());
-                self.ports
-                    .lock()
-                    .insert(target.port, Port::Answered(Instant::now()));
+                self.ports.lock().insert(target.port, Port::Answered(Instant::now()));
             }
             Err(error) => METRICS.fail_for(Hop::Wake, &target, &error.describe().message),
         }

@@ -36,15 +36,8 @@ impl Wake for Signal {
 
 impl Driver {
     pub fn new(connection: BoxFuture<'static, hyper::Result<()>>) -> Self {
-        let signal = Arc::new(Signal {
-            woken: AtomicBool::new(true),
-            holder: AtomicWaker::new(),
-        });
-        Self {
-            connection: Some(connection),
-            waker: Waker::from(signal.clone()),
-            signal,
-        }
+        let signal = Arc::new(Signal { woken: AtomicBool::new(true), holder: AtomicWaker::new() });
+        Self { connection: Some(connection), waker: Waker::from(signal.clone()), signal }
     }
 
     fn is_woken(&self) -> bool {

@@ -36,9 +36,7 @@ impl Endpoint {
             host: url.host_str()?.trim_matches(['[', ']']).to_owned(),
             port: url.port_or_known_default()?,
             uses_tls,
-            authority: url[url::Position::BeforeHost..url::Position::AfterPort]
-                .parse()
-                .ok()?,
+            authority: url[url::Position::BeforeHost..url::Position::AfterPort].parse().ok()?,
         })
     }
 

@@ -126,14 +126,9 @@ impl Link {
     pub async fn collect(&mut self, mut body: Incoming, limit: usize) -> io::Result<Bytes> {
         let mut collected = BytesMut::new();
         while let Some(frame) = poll_fn(|cx| self.poll_frame(&mut body, cx)).await {
-            let data = frame
-                .map_err(io::Error::other)?
-                .into_data()
-                .unwrap_or_default();
+            let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
             if collected.len() + data.len() > limit {
-                return Err(io::Error::other(format!(
-                    "the answer is over {limit} bytes"
-                )));
+                return Err(io::Error::other(format!("the answer is over {limit} bytes")));
             }
             if collected.is_empty() && body.is_end_stream() {
                 return Ok(data);
@@ -151,9 +146,7 @@ impl Link {
         let Self::Http1(_, driver) = &mut *self else {
             return Err(io::Error::other("HTTP/2 cannot switch protocols"));
         };
-        let mut upgrade = pin!(tokio::task::coop::unconstrained(hyper::upgrade::on(
-            response
-        )));
+        let mut upgrade = pin!(tokio::task::coop::unconstrained(hyper::upgrade::on(response)));
         let upgraded = poll_fn(|cx| driver.poll_with(cx, |cx| upgrade.as_mut().poll(cx))).await;
         let parts = upgraded
             .map_err(io::Error::other)?

@@ -147,10 +147,7 @@ impl AsyncWrite for Tcp {
             return inner.poll_drain(cx);
         }
         if !inner.queued.is_empty()
-            && !inner
-                .owner
-                .as_ref()
-                .is_some_and(|owner| owner.will_wake(cx.waker()))
+            && !inner.owner.as_ref().is_some_and(|owner| owner.will_wake(cx.waker()))
         {
             inner.owner = Some(cx.waker().clone());
         }

@@ -53,9 +53,7 @@ impl AsyncWrite for ReadsToTheEnd {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0)
-            .poll_flush(cx)
-            .map(|result| unless_hung_up(result, || ()))
+        Pin::new(&mut self.0).poll_flush(cx).map(|result| unless_hung_up(result, || ()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

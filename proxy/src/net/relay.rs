@@ -34,11 +34,7 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(a: Socket, b: Socket) -> Self {
-        Self {
-            sockets: [a, b],
-            flows: Default::default(),
-            half_closed: None,
-        }
+        Self { sockets: [a, b], flows: Default::default(), half_closed: None }
     }
 }
 
@@ -46,15 +42,8 @@ impl Future for Relay {
     type Output = io::Result<()>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self {
-            sockets: [a, b],
-            flows: [a_to_b, b_to_a],
-            half_closed,
-        } = self.get_mut();
-        let ended = [
-            a_to_b.poll(cx, a, b)?.is_ready(),
-            b_to_a.poll(cx, b, a)?.is_ready(),
-        ];
+        let Self { sockets: [a, b], flows: [a_to_b, b_to_a], half_closed } = self.get_mut();
+        let ended = [a_to_b.poll(cx, a, b)?.is_ready(), b_to_a.poll(cx, b, a)?.is_ready()];
         match ended {
             [true, true] => Poll::Ready(Ok(())),
             [false, false] => Poll::Pending,
@@ -64,10 +53,7 @@ impl Future for Relay {
                 if std::mem::take(&mut a_to_b.moved) | std::mem::take(&mut b_to_a.moved) {
                     silence.as_mut().reset(Instant::now() + HALF_CLOSED_TIMEOUT);
                 }
-                silence
-                    .as_mut()
-                    .poll(cx)
-                    .map(|()| Err(io::ErrorKind::TimedOut.into()))
+                silence.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
             }
         }
     }

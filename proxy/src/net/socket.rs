@@ -14,9 +14,8 @@ use tokio::net::TcpStream;
 use super::outbox::Tcp;
 
 /// Probes come sooner than the 60 s after which some load balancers forget a quiet flow.
-pub const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
-    .with_time(Duration::from_secs(30))
-    .with_interval(Duration::from_secs(15));
+pub const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(15));
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -45,17 +44,11 @@ macro_rules! on_transport {
 
 impl Socket {
     pub fn tcp(stream: TcpStream) -> Self {
-        Self {
-            unread: Bytes::new(),
-            transport: Transport::Tcp(Tcp::new(stream)),
-        }
+        Self { unread: Bytes::new(), transport: Transport::Tcp(Tcp::new(stream)) }
     }
 
     pub fn layered(stream: impl Stream + 'static) -> Self {
-        Self {
-            unread: Bytes::new(),
-            transport: Transport::Layered(Box::new(stream)),
-        }
+        Self { unread: Bytes::new(), transport: Transport::Layered(Box::new(stream)) }
     }
 
     /// Makes `bytes` the next to be read. They are copied, so that an idle tunnel does not

@@ -31,11 +31,7 @@ impl Ends {
         let (read, write) = pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC).ok()?;
         // A pipe of the default size works too, with more calls.
         let _ = fcntl_setpipe_size(&write, PIPE_BYTES);
-        Some(Self {
-            read,
-            write,
-            _permit: permit,
-        })
+        Some(Self { read, write, _permit: permit })
     }
 }
 
@@ -49,10 +45,7 @@ impl Pipe {
     /// An empty pipe, unless all are in use or descriptors have run out.
     pub fn borrow() -> Option<Self> {
         let ends = SPARE.with_borrow_mut(Vec::pop).or_else(Ends::open)?;
-        Some(Self {
-            ends: Some(ends),
-            held: 0,
-        })
+        Some(Self { ends: Some(ends), held: 0 })
     }
 
     /// Fills the empty pipe. Returns 0 at the end of the stream.
@@ -60,16 +53,8 @@ impl Pipe {
         let ends = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         loop {
             ready!(from.poll_read_ready(cx))?;
-            let fill = || {
-                Ok(splice(
-                    from,
-                    None,
-                    &ends.write,
-                    None,
-                    PIPE_BYTES,
-                    SpliceFlags::NONBLOCK,
-                )?)
-            };
+            let fill =
+                || Ok(splice(from, None, &ends.write, None, PIPE_BYTES, SpliceFlags::NONBLOCK)?);
             if let Some(count) = unless_blocked(from.try_io(Interest::READABLE, fill))? {
                 self.held = count;
                 return Poll::Ready(Ok(count));
@@ -81,16 +66,8 @@ impl Pipe {
         let ends = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         while self.held > 0 {
             ready!(to.poll_write_ready(cx))?;
-            let drain = || {
-                Ok(splice(
-                    &ends.read,
-                    None,
-                    to,
-                    None,
-                    self.held,
-                    SpliceFlags::NONBLOCK,
-                )?)
-            };
+            let drain =
+                || Ok(splice(&ends.read, None, to, None, self.held, SpliceFlags::NONBLOCK)?);
             self.held -= unless_blocked(to.try_io(Interest::WRITABLE, drain))?.unwrap_or(0);
         }
         Poll::Ready(Ok(()))

@@ -36,11 +36,7 @@ pub async fn admit(
             break error;
         }
     };
-    Err(Refusal {
-        error,
-        is_private: evidence.shows_private(),
-        tunnel: evidence.tunnel().cloned(),
-    })
+    Err(Refusal { error, is_private: evidence.shows_private(), tunnel: evidence.tunnel().cloned() })
 }
 
 async fn fetch(
@@ -62,9 +58,7 @@ async fn fetch(
                 Some(enabled.map_err(|fault| fault.or(Error::InboundUnknown))?);
         }
         Need::Bearer(bearer) => {
-            let accepted = api
-                .accepts_bearer(box_id, bearer, visit.client.clone())
-                .await;
+            let accepted = api.accepts_bearer(box_id, bearer, visit.client.clone()).await;
             evidence.bearer_accepted =
                 Some(accepted.map_err(|fault| fault.or(Error::AccessUnknown))?);
         }

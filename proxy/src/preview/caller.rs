@@ -100,21 +100,16 @@ impl Caller {
         let fetch = Fetch::of(head);
         let allows_frames = site.frame_ancestors.is_some();
         let is_embedded = allows_frames && fetch.destination == Destination::Frame;
-        let mut caller = Self {
-            kind: visit.kind,
-            fetch,
-            is_embedded,
-            ..Self::default()
-        };
+        let mut caller = Self { kind: visit.kind, fetch, is_embedded, ..Self::default() };
         let mut has_cookies = false;
         for (name, value) in &head.headers {
             match name.as_str() {
-                ACCESS_TOKEN => caller
-                    .token
-                    .add(token(Some(&String::from_utf8_lossy(value.as_bytes())))),
-                PLATFORM_AUTHORIZATION => caller
-                    .platform_authorization
-                    .add(Presented::Once(sensitive(value))),
+                ACCESS_TOKEN => {
+                    caller.token.add(token(Some(&String::from_utf8_lossy(value.as_bytes()))))
+                }
+                PLATFORM_AUTHORIZATION => {
+                    caller.platform_authorization.add(Presented::Once(sensitive(value)))
+                }
                 "authorization" if is_bearer(value) => caller.bearer = Some(sensitive(value)),
                 "origin" if caller.origin != Origin::Absent => caller.origin = Origin::Foreign,
                 "origin" => {
@@ -140,9 +135,7 @@ impl Caller {
             };
             let sessions = [
                 open(cookies::SESSION, false),
-                allows_frames
-                    .then(|| open(cookies::FRAME_SESSION, true))
-                    .flatten(),
+                allows_frames.then(|| open(cookies::FRAME_SESSION, true)).flatten(),
             ];
             let rank =
                 |session: &Session| (session.tunnel.generation, session.is_framed == is_embedded);
@@ -155,13 +148,9 @@ impl Caller {
     pub fn claim(&self) -> Claim {
         match (&self.token, &self.platform_authorization, &self.session) {
             (Presented::Once(token), ..) => Claim::Token(token.clone()),
-            (
-                Presented::Absent,
-                Presented::Absent,
-                Some(Session {
-                    user: Some(user), ..
-                }),
-            ) => Claim::User(user.clone()),
+            (Presented::Absent, Presented::Absent, Some(Session { user: Some(user), .. })) => {
+                Claim::User(user.clone())
+            }
             _ => Claim::Nobody,
         }
     }

@@ -16,12 +16,8 @@ pub const WARNING_OVER_HTTP: &str = "boxlite-preview-page-accepted";
 
 fn is_reserved(cookie: &[u8]) -> bool {
     // A cookie set as `=a=b` has no name, and comes back as `a=b`.
-    let start = cookie
-        .iter()
-        .position(|byte| *byte != b'=' && !byte.is_ascii_whitespace());
-    let name = split_once(&cookie[start.unwrap_or(cookie.len())..], b'=')
-        .0
-        .trim_ascii();
+    let start = cookie.iter().position(|byte| *byte != b'=' && !byte.is_ascii_whitespace());
+    let name = split_once(&cookie[start.unwrap_or(cookie.len())..], b'=').0.trim_ascii();
     ["__Host-boxlite-", "boxlite-box-auth-"]
         .iter()
         .any(|prefix| starts_with_ignoring_case(name, prefix))
@@ -48,9 +44,7 @@ pub fn all(headers: &HeaderMap) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 pub fn find<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
-    all(headers)
-        .find(|(found, _)| *found == name.as_bytes())
-        .map(|(_, value)| value)
+    all(headers).find(|(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
 }
 
 /// The request's cookies on one line, less the reserved ones.
@@ -70,10 +64,7 @@ pub fn from_guest(line: &HeaderValue, host_name: &[u8]) -> Option<HeaderValue> {
         let (name, value) = split_once(attribute, b'=');
         let domain = value.trim_ascii();
         name.trim_ascii().eq_ignore_ascii_case(b"domain")
-            && !domain
-                .strip_prefix(b".")
-                .unwrap_or(domain)
-                .eq_ignore_ascii_case(host_name)
+            && !domain.strip_prefix(b".").unwrap_or(domain).eq_ignore_ascii_case(host_name)
     };
     let attributes = || attributes.split(|byte| *byte == b';');
     if !attributes().any(|attribute| is_foreign_domain(&attribute)) {

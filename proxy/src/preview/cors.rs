@@ -49,14 +49,8 @@ pub fn preflight(request: &HeaderMap) -> Response {
         headers.append(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
     }
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("43200"));
-    headers.append(
-        VARY,
-        HeaderValue::from_static("Access-Control-Request-Method"),
-    );
-    headers.append(
-        VARY,
-        HeaderValue::from_static("Access-Control-Request-Headers"),
-    );
+    headers.append(VARY, HeaderValue::from_static("Access-Control-Request-Method"));
+    headers.append(VARY, HeaderValue::from_static("Access-Control-Request-Headers"));
     response
 }
 
@@ -70,10 +64,7 @@ pub fn allow_origin(response: &mut Response, request: &HeaderMap, caller: &Calle
         headers.append(VARY, HeaderValue::from_static("Origin"));
         // For any other origin, credentials would let a stranger's page read with the app's cookies.
         if caller.origin == Origin::SameBox {
-            headers.insert(
-                ACCESS_CONTROL_ALLOW_CREDENTIALS,
-                HeaderValue::from_static("true"),
-            );
+            headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
         } else {
             headers.remove(ACCESS_CONTROL_ALLOW_CREDENTIALS);
         }

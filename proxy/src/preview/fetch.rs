@@ -60,8 +60,5 @@ impl Fetch {
 }
 
 pub fn contains(value: &HeaderValue, text: &str) -> bool {
-    value
-        .as_bytes()
-        .windows(text.len())
-        .any(|window| window == text.as_bytes())
+    value.as_bytes().windows(text.len()).any(|window| window == text.as_bytes())
 }

@@ -56,13 +56,9 @@ pub fn respond(stay: Stay, visit: &Visit, answer: Answer) -> Result<Response, Er
     head.version = Version::HTTP_11;
     if answer.reuse.is_none() && visit.head.version != Version::HTTP_2 {
         // What the client sends next may be the body that was declined.
-        head.headers
-            .insert(CONNECTION, HeaderValue::from_static("close"));
+        head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    Ok(Response::from_parts(
-        head,
-        guest_body::of(body, answer.link, answer.reuse, stay),
-    ))
+    Ok(Response::from_parts(head, guest_body::of(body, answer.link, answer.reuse, stay)))
 }
 
 pub async fn exchange(
@@ -99,11 +95,7 @@ pub async fn exchange(
                     upload.is_some_and(|upload| upload.is_declined_by(response.status()));
                 // After a refused upgrade, nobody can tell what the guest takes the next bytes for.
                 let reuse = (caller.kind == Kind::Http && !is_declined).then_some(protocol);
-                return Ok(Answer {
-                    response,
-                    link,
-                    reuse,
-                });
+                return Ok(Answer { response, link, reuse });
             }
             Err(error) => error,
         };
@@ -142,12 +134,8 @@ fn guest_request(
     let mut request = Request::new(Body::empty());
     *request.method_mut() = visit.head.method.clone();
     *request.uri_mut() = scrub::guest_uri(visit, caller)?;
-    *request.headers_mut() = scrub::guest_headers(
-        visit,
-        caller,
-        stay.grant(),
-        &stay.worker().app.settings.site,
-    );
+    *request.headers_mut() =
+        scrub::guest_headers(visit, caller, stay.grant(), &stay.worker().app.settings.site);
     match protocol {
         Protocol::Http1 => {}
         Protocol::Http1Verbatim => {
@@ -170,9 +158,7 @@ fn guest_request(
 }
 
 async fn open_link(stay: &Stay, protocol: Protocol) -> Result<Box<Link>, Error> {
-    Link::open(stay.connect().await?, protocol)
-        .await
-        .map_err(|error| fail(stay, &error))
+    Link::open(stay.connect().await?, protocol).await.map_err(|error| fail(stay, &error))
 }
 
 async fn wait_long<F: Future>(

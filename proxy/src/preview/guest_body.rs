@@ -27,12 +27,7 @@ pub fn of(mut body: Incoming, mut link: Box<Link>, reuse: Option<Protocol>, stay
         Poll::Pending => None,
     };
     let on_end = Some(stay.stream(link, reuse));
-    Body::new(Stream {
-        body,
-        next,
-        on_end,
-        has_let_flush: false,
-    })
+    Body::new(Stream { body, next, on_end, has_let_flush: false })
 }
 
 struct Stream {
@@ -62,11 +57,7 @@ impl hyper::body::Body for Stream {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
-        if this
-            .on_end
-            .as_mut()
-            .is_some_and(|on_end| on_end.poll_closed(cx).is_ready())
-        {
+        if this.on_end.as_mut().is_some_and(|on_end| on_end.poll_closed(cx).is_ready()) {
             return Poll::Ready(Some(Err("access was revoked".into())));
         }
         let frame = match this.next.take() {
@@ -80,9 +71,7 @@ impl hyper::body::Body for Stream {
             return Poll::Pending;
         }
         let is_last = |frame: &hyper::Result<Frame<_>>| {
-            frame
-                .as_ref()
-                .is_ok_and(|frame| frame.is_trailers() || this.body.is_end_stream())
+            frame.as_ref().is_ok_and(|frame| frame.is_trailers() || this.body.is_end_stream())
         };
         if frame.as_ref().is_none_or(is_last) {
             this.end();

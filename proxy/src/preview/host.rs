@@ -24,9 +24,7 @@ impl BoxId {
     /// Whether such a box exists is the API's to say.
     fn raw(id: &[u8]) -> Option<Self> {
         let is_safe = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
-        let id = str::from_utf8(id)
-            .ok()
-            .filter(|_| !id.is_empty() && id.iter().all(is_safe))?;
+        let id = str::from_utf8(id).ok().filter(|_| !id.is_empty() && id.iter().all(is_safe))?;
         ArrayString::from(id).ok().map(Self)
     }
 
@@ -64,10 +62,8 @@ impl Target {
                 .checked_add(digit.is_ascii_digit().then(|| u16::from(digit - b'0'))?)
         };
         let has_shape = digits.len() < label.len() && label.len() < host.len();
-        let Some(port) = digits
-            .iter()
-            .try_fold(0, add_digit)
-            .filter(|port| has_shape && *port != 0)
+        let Some(port) =
+            digits.iter().try_fold(0, add_digit).filter(|port| has_shape && *port != 0)
         else {
             return Ok(None);
         };
@@ -78,10 +74,7 @@ impl Target {
             }),
             None => BoxId::raw(id),
         };
-        Ok(Some(Self {
-            box_id: box_id.ok_or(BAD_BOX_ID)?,
-            port,
-        }))
+        Ok(Some(Self { box_id: box_id.ok_or(BAD_BOX_ID)?, port }))
     }
 }
 
@@ -108,11 +101,7 @@ impl Host {
             (None, None) => HeaderValue::from_static(""),
         };
         let is_valid = value.len() <= MAX_HOST_BYTES && is_valid(value.as_bytes());
-        if is_valid {
-            Ok(Self(value))
-        } else {
-            Err(MALFORMED)
-        }
+        if is_valid { Ok(Self(value)) } else { Err(MALFORMED) }
     }
 
     pub fn as_str(&self) -> &str {

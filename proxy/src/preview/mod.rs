@@ -47,11 +47,7 @@ pub struct Visit {
 
 impl Visit {
     pub fn path_and_query(&self) -> &str {
-        let whole = self
-            .head
-            .uri
-            .path_and_query()
-            .map(http::uri::PathAndQuery::as_str);
+        let whole = self.head.uri.path_and_query().map(http::uri::PathAndQuery::as_str);
         whole.filter(|whole| whole.starts_with('/')).unwrap_or("/")
     }
 }
@@ -86,16 +82,13 @@ pub async fn serve(
                     site,
                     Moment::now(),
                 );
-                response
-                    .headers_mut()
-                    .extend(cookie.map(|cookie| (SET_COOKIE, cookie)));
+                response.headers_mut().extend(cookie.map(|cookie| (SET_COOKIE, cookie)));
             }
             (response, !grant.tunnel().is_public)
         }
-        Err(refusal) => (
-            Box::pin(refuse(worker, visit, &caller, &refusal)).await,
-            refusal.is_private,
-        ),
+        Err(refusal) => {
+            (Box::pin(refuse(worker, visit, &caller, &refusal)).await, refusal.is_private)
+        }
     };
 
     if is_preflight && !cors::is_handled(&response) {

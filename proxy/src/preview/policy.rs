@@ -57,12 +57,7 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn new(access: Access) -> Self {
-        Self {
-            access,
-            access_for_nobody: None,
-            inbound_enabled: None,
-            bearer_accepted: None,
-        }
+        Self { access, access_for_nobody: None, inbound_enabled: None, bearer_accepted: None }
     }
 
     pub fn tunnel(&self) -> Option<&Tunnel> {
@@ -100,16 +95,9 @@ pub fn decide(target: Target, caller: &Caller, evidence: &Evidence) -> Result<Gr
     let Some(tunnel) = evidence.tunnel() else {
         return Err(without_tunnel(caller, evidence));
     };
-    let basis = if tunnel.is_public {
-        Basis::Public
-    } else {
-        authenticate(caller, tunnel, evidence)?
-    };
-    Ok(Grant {
-        target,
-        tunnel: tunnel.clone(),
-        basis,
-    })
+    let basis =
+        if tunnel.is_public { Basis::Public } else { authenticate(caller, tunnel, evidence)? };
+    Ok(Grant { target, tunnel: tunnel.clone(), basis })
 }
 
 /// The API says "not found" for a missing tunnel, for inbound being off, and for a removed member.
@@ -147,10 +135,7 @@ fn authenticate(caller: &Caller, tunnel: &Tunnel, evidence: &Evidence) -> Result
         (Presented::Once(token), Presented::Absent) => Ok(Basis::Token(token.clone())),
         (Presented::Absent, Presented::Absent) => {
             let is_removed_member = evidence.access == Access::NotFound;
-            match (
-                session_for(caller, tunnel).filter(|_| !is_removed_member),
-                &caller.bearer,
-            ) {
+            match (session_for(caller, tunnel).filter(|_| !is_removed_member), &caller.bearer) {
                 (Some(session), _) if may_use_cookie(caller) => Ok(Basis::Session(session.clone())),
                 (Some(_), _) => Err(Error::CrossOrigin.into()),
                 (None, Some(bearer)) => accepted(bearer).map(Basis::FallbackBearer),
@@ -161,10 +146,7 @@ fn authenticate(caller: &Caller, tunnel: &Tunnel, evidence: &Evidence) -> Result
 }
 
 fn session_for<'a>(caller: &'a Caller, tunnel: &Tunnel) -> Option<&'a Session> {
-    caller
-        .session
-        .as_ref()
-        .filter(|session| session.tunnel == *tunnel)
+    caller.session.as_ref().filter(|session| session.tunnel == *tunnel)
 }
 
 /// Other boxes are on the same site, so `SameSite` does not keep their pages from sending the cookie.
@@ -187,21 +169,14 @@ pub fn session_to_issue(grant: &Grant, caller: &Caller, now: Moment) -> Option<H
     let is_due = |session: &Session| session.validity.is_in_last_quarter(now);
     match &grant.basis {
         _ if caller.kind == Kind::Connect => None,
-        Basis::Session(session) if is_due(session) => Some(Holder {
-            user: session.user.clone(),
-            is_framed: session.is_framed,
-        }),
+        Basis::Session(session) if is_due(session) => {
+            Some(Holder { user: session.user.clone(), is_framed: session.is_framed })
+        }
         Basis::Token(_) => match session_for(caller, &grant.tunnel) {
             Some(held) if held.user.is_none() && (held.is_framed || !caller.is_embedded) => {
-                is_due(held).then_some(Holder {
-                    user: None,
-                    is_framed: held.is_framed,
-                })
+                is_due(held).then_some(Holder { user: None, is_framed: held.is_framed })
             }
-            _ => Some(Holder {
-                user: None,
-                is_framed: caller.is_embedded,
-            }),
+            _ => Some(Holder { user: None, is_framed: caller.is_embedded }),
         },
         Basis::Public | Basis::Session(_) | Basis::PlatformBearer(_) | Basis::FallbackBearer(_) => {
             None

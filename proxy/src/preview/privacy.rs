@@ -13,10 +13,7 @@ const NO_REFERRER: HeaderValue = HeaderValue::from_static("no-referrer");
 /// A CDN obeys these in preference to `Cache-Control`.
 fn instructs_cdn(name: &str) -> bool {
     name.ends_with("-cache-control")
-        || matches!(
-            name,
-            "surrogate-control" | "edge-control" | "x-accel-expires"
-        )
+        || matches!(name, "surrogate-control" | "edge-control" | "x-accel-expires")
 }
 
 pub fn mark_private(headers: &mut HeaderMap, site: &Site) {
@@ -45,11 +42,8 @@ pub fn mark_token_bearing(response: &mut Response) {
 }
 
 fn remove_cdn_headers(headers: &mut HeaderMap) {
-    let names: Vec<_> = headers
-        .keys()
-        .filter(|name| instructs_cdn(name.as_str()))
-        .cloned()
-        .collect();
+    let names: Vec<_> =
+        headers.keys().filter(|name| instructs_cdn(name.as_str())).cloned().collect();
     for name in names {
         headers.remove(name);
     }

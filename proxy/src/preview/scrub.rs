@@ -18,14 +18,10 @@ use crate::headers::{
 };
 use crate::settings::{Scheme, Site};
 
-const FORWARDED_HTTP: (HeaderValue, HeaderValue) = (
-    HeaderValue::from_static("http"),
-    HeaderValue::from_static("80"),
-);
-const FORWARDED_HTTPS: (HeaderValue, HeaderValue) = (
-    HeaderValue::from_static("https"),
-    HeaderValue::from_static("443"),
-);
+const FORWARDED_HTTP: (HeaderValue, HeaderValue) =
+    (HeaderValue::from_static("http"), HeaderValue::from_static("80"));
+const FORWARDED_HTTPS: (HeaderValue, HeaderValue) =
+    (HeaderValue::from_static("https"), HeaderValue::from_static("443"));
 
 fn is_hop_by_hop(name: &str) -> bool {
     matches!(
@@ -65,18 +61,14 @@ pub fn is_withheld(name: &str) -> bool {
 /// Any other coding would be left on the body with no header to say so.
 pub fn has_plain_framing(headers: &HeaderMap) -> bool {
     let mut codings = headers::items(headers, TRANSFER_ENCODING);
-    codings
-        .next()
-        .is_none_or(|coding| coding.eq_ignore_ascii_case(b"chunked"))
+    codings.next().is_none_or(|coding| coding.eq_ignore_ascii_case(b"chunked"))
         && codings.next().is_none()
 }
 
 fn named_in_connection(headers: &HeaderMap) -> Vec<HeaderName> {
     let names = headers::items(headers, CONNECTION)
         .filter(|item| !item.eq_ignore_ascii_case(b"keep-alive"));
-    names
-        .filter_map(|name| HeaderName::from_bytes(name).ok())
-        .collect()
+    names.filter_map(|name| HeaderName::from_bytes(name).ok()).collect()
 }
 
 pub fn guest_uri(visit: &Visit, caller: &Caller) -> Result<Uri, Error> {
@@ -90,22 +82,16 @@ pub fn guest_uri(visit: &Visit, caller: &Caller) -> Result<Uri, Error> {
         return Ok(original.into());
     }
     let kept = PathAndQuery::try_from(&*query::without_token(original.as_str()));
-    kept.map(Uri::from)
-        .map_err(|_| Error::MalformedRequest("The path is not valid."))
+    kept.map(Uri::from).map_err(|_| Error::MalformedRequest("The path is not valid."))
 }
 
 pub fn guest_headers(visit: &Visit, caller: &Caller, grant: &Grant, site: &Site) -> HeaderMap {
     let sent = &visit.head.headers;
     let mut headers = HeaderMap::with_capacity(sent.len() + 5);
     let port = grant.target().port;
-    let localhost = site
-        .localhost_ports
-        .contains(&port)
-        .then(|| text(&format!("localhost:{port}")));
-    headers.insert(
-        HOST,
-        localhost.unwrap_or_else(|| visit.host.value().clone()),
-    );
+    let localhost =
+        site.localhost_ports.contains(&port).then(|| text(&format!("localhost:{port}")));
+    headers.insert(HOST, localhost.unwrap_or_else(|| visit.host.value().clone()));
 
     let (mut has_cookies, mut has_hop_by_hop) = (false, false);
     for (name, value) in sent {
@@ -136,10 +122,7 @@ pub fn guest_headers(visit: &Visit, caller: &Caller, grant: &Grant, site: &Site)
         headers.extend(HeaderValue::try_from(root).map(|root| (REFERER, root)));
     }
     if has_hop_by_hop {
-        for name in named_in_connection(sent)
-            .into_iter()
-            .filter(|name| name != HOST)
-        {
+        for name in named_in_connection(sent).into_iter().filter(|name| name != HOST) {
             headers.remove(name);
         }
         if headers::lists(sent, TE, "trailers") {
@@ -192,9 +175,8 @@ pub fn guest_response(headers: &mut HeaderMap, visit: &Visit, switches: bool) ->
     }
     if sets_cookies {
         let lines = headers.get_all(SET_COOKIE).into_iter();
-        let kept: Vec<_> = lines
-            .filter_map(|line| cookies::from_guest(line, visit.host.name()))
-            .collect();
+        let kept: Vec<_> =
+            lines.filter_map(|line| cookies::from_guest(line, visit.host.name())).collect();
         headers.remove(SET_COOKIE);
         headers.extend(kept.into_iter().map(|line| (SET_COOKIE, line)));
     }

@@ -46,18 +46,14 @@ pub async fn connect(stay: Stay, visit: &Visit, exchange: &Exchange) -> Result<R
     let guest = stay.connect().await?;
     relay(stay, visit, guest, exchange.clone())?;
     let mut response = Response::default();
-    response
-        .extensions_mut()
-        .insert(ReasonPhrase::from_static(b"Connection Established"));
+    response.extensions_mut().insert(ReasonPhrase::from_static(b"Connection Established"));
     Ok(response)
 }
 
 /// Relays in a task of its own, so that the HTTP connection and its buffers can go.
 fn relay(stay: Stay, visit: &Visit, guest: Socket, exchange: Exchange) -> Result<(), Error> {
     let upgrade = visit.head.extensions.get::<OnUpgrade>().cloned();
-    let upgrade = upgrade.ok_or(Error::MalformedRequest(
-        "This request cannot open a tunnel.",
-    ))?;
+    let upgrade = upgrade.ok_or(Error::MalformedRequest("This request cannot open a tunnel."))?;
     tokio::spawn(async move {
         let Ok(upgraded) = upgrade.await else { return };
         let mut relay = Relay::new(client_io::into_socket(upgraded), guest);

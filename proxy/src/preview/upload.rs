@@ -61,9 +61,7 @@ pub fn attach(request: &mut Request<Body>, body: Body) -> Arc<Progress> {
     if body.size_hint().exact().is_none() || request.headers().contains_key(TRAILER) {
         // Stated outright, because hyper takes a GET of unknown length to have no body.
         request.headers_mut().remove(CONTENT_LENGTH);
-        request
-            .headers_mut()
-            .insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
     let expects = headers::lists(request.headers(), EXPECT, "100-continue");
     let progress = Arc::new(Progress {
@@ -81,11 +79,7 @@ pub fn attach(request: &mut Request<Body>, body: Body) -> Arc<Progress> {
         });
         Box::pin(until_wanted(progress.clone())) as BoxFuture<()>
     });
-    *request.body_mut() = Body::new(Upload {
-        body,
-        gate,
-        progress: progress.clone(),
-    });
+    *request.body_mut() = Body::new(Upload { body, gate, progress: progress.clone() });
     progress
 }
 
@@ -120,10 +114,7 @@ impl hyper::body::Body for Upload {
         if frame.as_ref().is_none_or(is_last) || self.body.is_end_stream() {
             self.progress.has_ended.store(true, Ordering::Relaxed);
         }
-        match frame
-            .as_mut()
-            .map(|frame| frame.as_mut().map(Frame::trailers_mut))
-        {
+        match frame.as_mut().map(|frame| frame.as_mut().map(Frame::trailers_mut)) {
             Some(Ok(Some(trailers))) => {
                 let withheld: Vec<_> = trailers
                     .keys()

@@ -43,15 +43,8 @@ pub fn is_due(visit: &Visit, caller: &Caller, site: &Site) -> bool {
 fn is_used_by_a_person(agent: &http::HeaderValue) -> bool {
     // Edge, Opera, Brave, Vivaldi and Samsung all name one of the first three too.
     const BROWSERS: [&str; 4] = ["Chrome/", "Firefox/", "Safari/", "Opera/"];
-    const PROGRAMS: [&str; 7] = [
-        "HeadlessChrome/",
-        "Chromium/",
-        "Electron/",
-        "bot/",
-        "Bot/",
-        "spider",
-        "+http",
-    ];
+    const PROGRAMS: [&str; 7] =
+        ["HeadlessChrome/", "Chromium/", "Electron/", "bot/", "Bot/", "spider", "+http"];
     let names = |part: &&str| fetch::contains(agent, part);
     BROWSERS.iter().any(names) && !PROGRAMS.iter().any(names)
 }
@@ -78,27 +71,21 @@ async fn try_accept(
 ) -> Result<Response, Error> {
     let fetch = Fetch::of(request);
     if fetch.initiator == Initiator::OtherOrigin {
-        return Err(Error::MalformedRequest(
-            "Another site cannot accept the warning for you.",
-        ));
+        return Err(Error::MalformedRequest("Another site cannot accept the warning for you."));
     }
     let form = tokio::time::timeout(HEAD_TIMEOUT, axum::body::to_bytes(body, MAX_FORM_BYTES)).await;
     let form = form
         .ok()
         .and_then(Result::ok)
-        .ok_or(Error::MalformedRequest(
-            "The form is too large or incomplete.",
-        ))?;
-    let fields = form_urlencoded::parse(&form).chain(form_urlencoded::parse(
-        request.uri.query().unwrap_or_default().as_bytes(),
-    ));
+        .ok_or(Error::MalformedRequest("The form is too large or incomplete."))?;
+    let fields = form_urlencoded::parse(&form)
+        .chain(form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()));
     let asked = fields
         .filter(|(name, value)| name == "redirect" && !value.is_empty())
         .map(|(_, value)| value)
         .next();
-    let location = within(&host.origin(site.scheme), asked.as_deref().unwrap_or("/")).ok_or(
-        Error::MalformedRequest("The return URL leaves this preview."),
-    )?;
+    let location = within(&host.origin(site.scheme), asked.as_deref().unwrap_or("/"))
+        .ok_or(Error::MalformedRequest("The return URL leaves this preview."))?;
 
     let reach = match (site.scheme, site.frame_ancestors.is_some()) {
         (Scheme::Https, true) => Reach::Partitioned,
@@ -107,10 +94,9 @@ async fn try_accept(
         (Scheme::Http, _) => Reach::TopLevelOverHttp,
     };
     let mut response = pages::redirect(StatusCode::FOUND, &location)?;
-    response.headers_mut().insert(
-        SET_COOKIE,
-        cookies::set(cookie_name(site), "true", ACCEPTED_FOR, reach),
-    );
+    response
+        .headers_mut()
+        .insert(SET_COOKIE, cookies::set(cookie_name(site), "true", ACCEPTED_FOR, reach));
     Ok(response)
 }
 
@@ -124,9 +110,5 @@ fn within(origin: &str, url: &str) -> Option<String> {
     // A `blob:` URL claims the origin of the URL inside it.
     let stays = |other: &Url| other.scheme() == base.scheme() && other.origin() == base.origin();
     let resolved = base.join(url).ok().filter(stays)?;
-    Some(if is_rooted {
-        url.to_owned()
-    } else {
-        resolved.into()
-    })
+    Some(if is_rooted { url.to_owned() } else { resolved.into() })
 }

@@ -21,8 +21,7 @@ use crate::telemetry::metrics::METRICS;
 pub async fn serve(app: &'static App, listener: TcpListener) {
     let service = TowerToHyperService::new(router(app));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
     loop {
         if let Ok((stream, _)) = listener.accept().await {
             tokio::spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
@@ -46,10 +45,7 @@ async fn readiness(State(app): State<&'static App>) -> (StatusCode, &'static str
     if app.is_leaving() {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
     } else if app.live.load().api_keys.is_none() {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "waiting for an API key in BOXGATE_CONFIG\n",
-        )
+        (StatusCode::SERVICE_UNAVAILABLE, "waiting for an API key in BOXGATE_CONFIG\n")
     } else {
         (StatusCode::OK, "ok\n")
     }
@@ -64,10 +60,7 @@ async fn metrics(State(app): State<&'static App>) -> impl IntoResponse {
         gauge.set(value.try_into().unwrap_or(i64::MAX));
     }
     (
-        [(
-            CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
+        [(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         METRICS.render(),
     )
 }

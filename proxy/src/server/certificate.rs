@@ -25,13 +25,7 @@ impl Certificate {
     pub fn load(chain: PathBuf, key: PathBuf) -> Result<Self, String> {
         let watch = Mutex::new(Some(FileWatch::new(vec![chain.clone(), key.clone()])));
         let config = ArcSwap::from_pointee(read_config(&chain, &key)?);
-        Ok(Self {
-            chain,
-            key,
-            config,
-            watch,
-            problem: Problem::default(),
-        })
+        Ok(Self { chain, key, config, watch, problem: Problem::default() })
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -60,10 +54,7 @@ impl Certificate {
 /// A PEM file's bytes, without the byte order mark that some editors add.
 pub fn read_pem(path: &Path) -> std::io::Result<Vec<u8>> {
     let bytes = std::fs::read(path)?;
-    Ok(bytes
-        .strip_prefix("\u{feff}".as_bytes())
-        .unwrap_or(&bytes)
-        .to_vec())
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
 fn read_config(chain: &Path, key: &Path) -> Result<ServerConfig, String> {
@@ -81,12 +72,9 @@ fn read_config(chain: &Path, key: &Path) -> Result<ServerConfig, String> {
                 .join("; "));
         }
     };
-    let chain = CertificateDer::pem_slice_iter(&chain)
-        .collect::<Result<Vec<_>, _>>()
-        .ok();
-    let chain = chain
-        .filter(|chain| !chain.is_empty())
-        .ok_or("TLS_CERT_FILE holds no PEM certificate")?;
+    let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>().ok();
+    let chain =
+        chain.filter(|chain| !chain.is_empty()).ok_or("TLS_CERT_FILE holds no PEM certificate")?;
     let key = PrivateKeyDer::from_pem_slice(&key)
         .map_err(|_| "TLS_KEY_FILE holds no unencrypted PEM private key")?;
     let mut config = ServerConfig::builder_with_provider(crate::tls::provider())

@@ -23,11 +23,7 @@ pub struct ClientIo {
 
 impl ClientIo {
     pub fn new(socket: Socket, peer: Arc<Peer>) -> TokioIo<Self> {
-        TokioIo::new(Self {
-            socket,
-            peer,
-            is_shut_down: false,
-        })
+        TokioIo::new(Self { socket, peer, is_shut_down: false })
     }
 }
 
@@ -107,11 +103,7 @@ impl AsyncWrite for ClientIo {
     /// Closing a socket with unread input resets it, and the client then loses an early answer.
     /// So input is discarded until the client closes too, or the watchdog's head timeout ends.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let Self {
-            socket,
-            peer,
-            is_shut_down,
-        } = self.get_mut();
+        let Self { socket, peer, is_shut_down } = self.get_mut();
         if !*is_shut_down {
             ready!(Pin::new(&mut *socket).poll_shutdown(cx))?;
             *is_shut_down = true;

@@ -60,10 +60,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, arrival: Arrival)
     let (mut socket, mut address) = (Socket::tcp(stream), arrival.address);
     if app.settings.expects_preamble || app.settings.certificate.is_some() {
         let opening = tokio::time::timeout(HEAD_TIMEOUT, open(socket, address, &app.settings));
-        (socket, address) = match Box::pin(opening)
-            .await
-            .unwrap_or_else(|late| Err(late.into()))
-        {
+        (socket, address) = match Box::pin(opening).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(opened) => opened,
             Err(error) => {
                 return tracing::debug!(%address, %error, "a connection ended before its first request");
@@ -75,10 +72,7 @@ pub async fn serve(worker: &'static Worker, stream: TcpStream, arrival: Arrival)
         let (request, exchange) = begin_exchange(app, &peer, request);
         async move {
             let response = router::route(worker, request, &exchange).await;
-            Ok::<_, Infallible>(response.map(|body| Counted {
-                body,
-                _exchange: exchange,
-            }))
+            Ok::<_, Infallible>(response.map(|body| Counted { body, _exchange: exchange }))
         }
     });
     let mut connection =
@@ -139,19 +133,13 @@ fn begin_exchange(
     traffic.is_http2.set(request.version() == Version::HTTP_2);
     let counted = |body| {
         if has_body {
-            Body::new(Counted {
-                body,
-                _exchange: Exchange::new(peer),
-            })
+            Body::new(Counted { body, _exchange: Exchange::new(peer) })
         } else {
             Body::empty()
         }
     };
-    let exchange = if traffic.is_http2.get() {
-        Exchange::of_stream(peer, app)
-    } else {
-        Exchange::new(peer)
-    };
+    let exchange =
+        if traffic.is_http2.get() { Exchange::of_stream(peer, app) } else { Exchange::new(peer) };
     (request.map(counted), exchange)
 }
 

@@ -17,10 +17,8 @@ pub enum Destination {
 }
 
 pub fn of(request: &Parts, kind: Kind, site: &Site) -> Result<Destination, Error> {
-    let header_bytes = request
-        .headers
-        .iter()
-        .map(|(name, value)| name.as_str().len() + value.len());
+    let header_bytes =
+        request.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
     // hyper counts only HTTP/1's lines. HTTP/2 gives each cookie a line of its own.
     let has_too_many = request.headers.len() > MAX_HEADER_LINES
         && request.headers.len() - request.headers.get_all(COOKIE).iter().count()
@@ -29,9 +27,7 @@ pub fn of(request: &Parts, kind: Kind, site: &Site) -> Result<Destination, Error
         return Err(Error::HeadersTooLarge);
     }
     if !preview::has_plain_framing(&request.headers) {
-        return Err(Error::MalformedRequest(
-            "The only transfer coding is chunked.",
-        ));
+        return Err(Error::MalformedRequest("The only transfer coding is chunked."));
     }
     let host = Host::of(request)?;
     let is_connect = kind == Kind::Connect;
@@ -45,9 +41,7 @@ pub fn of(request: &Parts, kind: Kind, site: &Site) -> Result<Destination, Error
     } else if !is_connect {
         Ok(Destination::Own(is_base.then_some(host)))
     } else if is_base || is_under_base {
-        Err(Error::MalformedRequest(
-            "CONNECT needs a host of the form <port>-<box>.<domain>.",
-        ))
+        Err(Error::MalformedRequest("CONNECT needs a host of the form <port>-<box>.<domain>."))
     } else {
         Err(Error::NoSuchRoute)
     }

@@ -64,9 +64,8 @@ pub async fn accept(
             accepted = listener.accept() => accepted,
             () = app.draining.cancelled() => return,
         };
-        let is_out = accepted
-            .as_ref()
-            .is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted);
+        let is_out =
+            accepted.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted);
         app.is_out_of_descriptors.store(is_out, Relaxed);
         match accepted {
             Ok((stream, address)) => admit(worker, (index > 0).then_some(runtime), stream, address),

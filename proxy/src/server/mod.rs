@@ -49,10 +49,8 @@ impl Proxy {
             .map_err(|error| Failure::Runtime(format!("telemetry cannot start: {error}")))?;
         let signals = Signals::listen()?;
         let public = listen(&settings, "PROXY_PORT", settings.port)?;
-        let admin = settings
-            .admin_port
-            .map(|port| listen(&settings, "ADMIN_PORT", port))
-            .transpose()?;
+        let admin =
+            settings.admin_port.map(|port| listen(&settings, "ADMIN_PORT", port)).transpose()?;
         let port = public.local_addr()?.port();
         let admin_port = admin
             .as_ref()
@@ -60,10 +58,7 @@ impl Proxy {
             .transpose()?
             .map(|address| address.port());
 
-        let box_api = settings
-            .box_api
-            .take()
-            .expect("valid settings include box-api's");
+        let box_api = settings.box_api.take().expect("valid settings include box-api's");
         let app = App::start(settings, box_api, exporters.tracer());
         start_services(app);
         if let Some(admin) = admin {
@@ -75,19 +70,8 @@ impl Proxy {
             .collect::<io::Result<Vec<_>>>()?;
         let first = workers[0].1.clone();
         let _on_first_worker = first.enter();
-        let accepting = first.spawn(listener::accept(
-            app,
-            TcpListener::from_std(public)?,
-            workers,
-        ));
-        Ok(Self {
-            app,
-            port,
-            admin_port,
-            signals,
-            accepting,
-            exporters,
-        })
+        let accepting = first.spawn(listener::accept(app, TcpListener::from_std(public)?, workers));
+        Ok(Self { app, port, admin_port, signals, accepting, exporters })
     }
 
     pub fn port(&self) -> u16 {
@@ -167,9 +151,7 @@ async fn follow_live_file(worker: &'static Worker, path: PathBuf, mut watch: Fil
     let mut tried: Option<Arc<ApiKeys>> = None;
     loop {
         if let Some(keys) = app.live.load().api_keys.clone()
-            && !tried
-                .as_ref()
-                .is_some_and(|tried| Arc::ptr_eq(tried, &keys))
+            && !tried.as_ref().is_some_and(|tried| Arc::ptr_eq(tried, &keys))
         {
             tokio::spawn(worker.api.try_changed_key(keys.clone()));
             tried = Some(keys);

@@ -55,8 +55,7 @@ impl Flag {
 impl Traffic {
     /// With one writer, this needs no atomic addition.
     pub fn count_bytes(&self, bytes: usize) {
-        self.bytes
-            .store(self.bytes.load(Relaxed).saturating_add(bytes), Relaxed);
+        self.bytes.store(self.bytes.load(Relaxed).saturating_add(bytes), Relaxed);
     }
 
     pub fn is_busy(&self) -> bool {
@@ -92,10 +91,7 @@ pub fn is_trusted(address: IpAddr, trusted: &[IpNet]) -> bool {
 fn client_address(peer: IpAddr, request: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
     let mut client = peer;
     if is_trusted(peer, trusted) {
-        for entry in headers::items(request, X_FORWARDED_FOR)
-            .rev()
-            .map_while(parse_entry)
-        {
+        for entry in headers::items(request, X_FORWARDED_FOR).rev().map_while(parse_entry) {
             client = entry;
             if !is_trusted(client, trusted) {
                 break;
@@ -107,16 +103,8 @@ fn client_address(peer: IpAddr, request: &HeaderMap, trusted: &[IpNet]) -> IpAdd
 
 fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
     let entry = str::from_utf8(entry).ok()?;
-    let with_port = || {
-        entry
-            .parse::<std::net::SocketAddr>()
-            .map(|address| address.ip())
-    };
-    entry
-        .parse()
-        .or_else(|_| with_port())
-        .ok()
-        .map(|address: IpAddr| address.to_canonical())
+    let with_port = || entry.parse::<std::net::SocketAddr>().map(|address| address.ip());
+    entry.parse().or_else(|_| with_port()).ok().map(|address: IpAddr| address.to_canonical())
 }
 
 fn header_value(address: IpAddr) -> HeaderValue {
@@ -133,11 +121,7 @@ pub struct Exchange {
 impl Exchange {
     pub fn new(peer: &Arc<Peer>) -> Self {
         peer.traffic.open_exchanges.fetch_add(1, Relaxed);
-        Self {
-            peer: peer.clone(),
-            is_over_limit: peer.is_over_limit,
-            stream_slot: None,
-        }
+        Self { peer: peer.clone(), is_over_limit: peer.is_over_limit, stream_slot: None }
     }
 
     /// An HTTP/2 stream needs a tunnel and buffers of its own, so it counts as a connection.

@@ -15,9 +15,7 @@ pub async fn read(mut socket: Socket) -> io::Result<(Socket, Option<IpAddr>)> {
     let mut bytes = Vec::with_capacity(MAX_PREAMBLE_BYTES);
     loop {
         if bytes.len() >= MAX_PREAMBLE_BYTES || socket.read_buf(&mut bytes).await? == 0 {
-            return Err(io::Error::other(
-                "the PROXY preamble is incomplete or too long",
-            ));
+            return Err(io::Error::other("the PROXY preamble is incomplete or too long"));
         }
         if let Some((length, source)) = parse(&bytes)? {
             return Ok((
@@ -56,8 +54,6 @@ fn parse(bytes: &[u8]) -> io::Result<Option<(usize, Option<IpAddr>)>> {
             Ok(Some((header.len(), source)))
         }
         result if result.is_incomplete() => Ok(None),
-        _ => Err(io::Error::other(
-            "a trusted proxy sent no valid PROXY preamble",
-        )),
+        _ => Err(io::Error::other("a trusted proxy sent no valid PROXY preamble")),
     }
 }

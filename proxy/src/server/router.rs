@@ -30,9 +30,7 @@ pub async fn route(
     let app = worker.app;
     let (mut head, body) = request.into_parts();
     let (kind, version) = (Kind::of(&head), head.version);
-    let client = exchange
-        .peer()
-        .client(&head.headers, &app.settings.trusted_proxies);
+    let client = exchange.peer().client(&head.headers, &app.settings.trusted_proxies);
     let destination = destination::of(&head, kind, &app.settings.site);
     let target = match destination {
         Ok(Destination::Preview(_, target)) => Some(target),
@@ -41,17 +39,17 @@ pub async fn route(
 
     let logs = app.settings.telemetry.access_log;
     // Probes would drown everything else.
-    let mut response =
-        if (logs || app.tracer.is_some()) && (target.is_some() || head.uri.path() != "/health") {
-            let record = Record::begin(&mut head, &client.1, target, app.tracer.as_ref());
-            Box::pin(record.follow(
-                dispatch(worker, head, body, kind, destination, client, exchange),
-                logs,
-            ))
-            .await
-        } else {
-            dispatch(worker, head, body, kind, destination, client, exchange).await
-        };
+    let mut response = if (logs || app.tracer.is_some())
+        && (target.is_some() || head.uri.path() != "/health")
+    {
+        let record = Record::begin(&mut head, &client.1, target, app.tracer.as_ref());
+        Box::pin(
+            record.follow(dispatch(worker, head, body, kind, destination, client, exchange), logs),
+        )
+        .await
+    } else {
+        dispatch(worker, head, body, kind, destination, client, exchange).await
+    };
 
     if let Some(target) = target {
         account(&response, kind, &target);
@@ -73,18 +71,14 @@ fn finish_head(response: &mut Response, kind: Kind, closes: bool) {
         return;
     }
     if closes {
-        response
-            .headers_mut()
-            .insert(CONNECTION, HeaderValue::from_static("close"));
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     if !response.headers().contains_key(DATE) {
         let date = jiff::fmt::rfc2822::DateTimePrinter::new()
             .timestamp_to_rfc9110_string(&jiff::Timestamp::now());
-        response.headers_mut().extend(
-            date.ok()
-                .and_then(|date| date.try_into().ok())
-                .map(|date| (DATE, date)),
-        );
+        response
+            .headers_mut()
+            .extend(date.ok().and_then(|date| date.try_into().ok()).map(|date| (DATE, date)));
     }
 }
 
@@ -110,25 +104,13 @@ async fn dispatch(
         Ok(Destination::Own(Some(host)) | Destination::Preview(host, _))
             if head.method == Method::POST && head.uri.path() == warning::ACCEPT_PATH =>
         {
-            Box::pin(warning::accept(
-                &head,
-                body,
-                &host,
-                &worker.app.settings.site,
-            ))
-            .await
+            Box::pin(warning::accept(&head, body, &host, &worker.app.settings.site)).await
         }
         Ok(Destination::Own(Some(host))) => {
             Box::pin(own_route(worker, head, body, host, client)).await
         }
         Ok(Destination::Preview(host, target)) => {
-            let visit = Visit {
-                head,
-                kind,
-                host,
-                target,
-                client: client.1,
-            };
+            let visit = Visit { head, kind, host, target, client: client.1 };
             if preview::ends_sign_in(&visit.head) {
                 Box::pin(login::finish(worker, &visit)).await
             } else {
@@ -153,10 +135,8 @@ async fn own_route(
         }
         (_, path) if app.box_api.serves(path) => {
             // Off this thread, so that verifying signatures never holds up a preview.
-            let lookup = app.services.spawn(
-                app.box_api
-                    .handle(Request::from_parts(head, body), client.0),
-            );
+            let lookup =
+                app.services.spawn(app.box_api.handle(Request::from_parts(head, body), client.0));
             // A caller who hangs up gives back their place in a queue, and their backend process.
             let response = AbortOnDropHandle::new(lookup)
                 .await

@@ -18,10 +18,7 @@ pub struct Signals([Signal; 2]);
 
 impl Signals {
     pub fn listen() -> io::Result<Self> {
-        Ok(Self([
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        ]))
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
     }
 
     async fn next(&mut self) -> Instant {
@@ -41,12 +38,8 @@ pub async fn on_signal(
 ) -> Result<(), Failure> {
     let first = signals.next().await;
     let forced = async { while signals.next().await < first + ECHO {} };
-    let cut = |why| {
-        Failure::Runtime(format!(
-            "{why}, with {} connections open",
-            app.connections.len()
-        ))
-    };
+    let cut =
+        |why| Failure::Runtime(format!("{why}, with {} connections open", app.connections.len()));
     tokio::select! {
         drained = drain(app, accepting) => drained.map_err(|_| cut("SHUTDOWN_TIMEOUT_SEC has passed")),
         () = forced => Err(cut("stopped by a second signal")),
@@ -56,10 +49,7 @@ pub async fn on_signal(
 async fn drain(app: &App, accepting: JoinHandle<()>) -> Result<(), tokio::time::error::Elapsed> {
     let settings = &app.settings;
     app.is_leaving.store(true, Ordering::Relaxed);
-    tracing::info!(
-        delay_sec = settings.shutdown_delay.as_secs(),
-        "shutting down"
-    );
+    tracing::info!(delay_sec = settings.shutdown_delay.as_secs(), "shutting down");
     // Load balancers need this long to stop sending new connections.
     sleep(settings.shutdown_delay).await;
     app.draining.cancel();

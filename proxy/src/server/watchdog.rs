@@ -120,11 +120,7 @@ impl Watchdog {
             Phase::Head(_) | Phase::HungUp | Phase::Closing => return Order::Drop,
             Phase::Normal => {
                 let is_idle = !traffic.is_busy() && self.seen.0 == counts(traffic).0;
-                self.idle_for = if is_idle {
-                    self.idle_for + TICK
-                } else {
-                    Duration::ZERO
-                };
+                self.idle_for = if is_idle { self.idle_for + TICK } else { Duration::ZERO };
                 // Near the limit, idle connections make room for those with something to say.
                 let is_crowded = || app.spare_connections() <= app.settings.max_connections / 16;
                 if self.idle_for >= IDLE_TIMEOUT || (is_idle && is_crowded()) {

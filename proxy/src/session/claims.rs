@@ -104,12 +104,8 @@ impl Holder {
         site: &Site,
         now: Moment,
     ) -> Option<HeaderValue> {
-        let value = self.sign(
-            target,
-            tunnel,
-            keyring,
-            Validity::new(now, site.session_lifetime),
-        )?;
+        let value =
+            self.sign(target, tunnel, keyring, Validity::new(now, site.session_lifetime))?;
         let (name, reach) = if self.is_framed {
             (cookies::FRAME_SESSION, Reach::Partitioned)
         } else {
@@ -151,11 +147,7 @@ mod tests {
     #[test]
     fn what_is_signed_for_one_purpose_serves_no_other() {
         let keyring = ring(&Keyring::default(), &["k1"]);
-        let verifies = |purpose| {
-            keyring
-                .verify(purpose, RELEASED_COOKIE.as_bytes())
-                .is_some()
-        };
+        let verifies = |purpose| keyring.verify(purpose, RELEASED_COOKIE.as_bytes()).is_some();
         assert_eq!(
             [Purpose::Session, Purpose::LoginState, Purpose::Handoff].map(verifies),
             [true, false, false]
@@ -171,13 +163,7 @@ mod tests {
         let retired = ring(&overlapping, &["k2"]);
         assert!(!session.is_disowned(&overlapping, ISSUED));
         assert!(!session.is_disowned(&retired, expired));
-        assert!(
-            session.is_disowned(&retired, ISSUED),
-            "a key that is removed early"
-        );
-        assert!(
-            session.is_disowned(&ring(&retired, &["k3"]), expired),
-            "every key replaced"
-        );
+        assert!(session.is_disowned(&retired, ISSUED), "a key that is removed early");
+        assert!(session.is_disowned(&ring(&retired, &["k3"]), expired), "every key replaced");
     }
 }

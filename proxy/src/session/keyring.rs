@@ -83,10 +83,7 @@ impl Keyring {
         keys: impl IntoIterator<Item = (&'a str, &'a str)>,
         signing_id: &str,
     ) -> Self {
-        let keys: Vec<_> = keys
-            .into_iter()
-            .map(|(id, secret)| Key::new(id, secret))
-            .collect();
+        let keys: Vec<_> = keys.into_iter().map(|(id, secret)| Key::new(id, secret)).collect();
         let overlaps = keys.iter().any(|key| self.holds(key.fingerprint));
         Self {
             keys,
@@ -136,10 +133,7 @@ impl Keyring {
         Some(Verified {
             bytes,
             payload,
-            key: KeyMark {
-                fingerprint: key.fingerprint,
-                lineage: self.lineage,
-            },
+            key: KeyMark { fingerprint: key.fingerprint, lineage: self.lineage },
         })
     }
 

@@ -97,11 +97,7 @@ pub async fn begin(worker: &'static Worker, visit: &Visit, tunnel: &Tunnel) -> O
 pub async fn authorize(worker: &'static Worker, request: &Parts, host: &Host) -> Response {
     with_state(worker, request, host, async |state, signed| {
         let secret = VERIFIERS.begin(&request.headers, &state.id);
-        let provider = worker
-            .app
-            .identity
-            .provider(worker, callback_url(worker, host))
-            .await?;
+        let provider = worker.app.identity.provider(worker, callback_url(worker, host)).await?;
         let url = provider.authorization_url(signed, state.verifier(&secret));
         redirect(StatusCode::FOUND, &url, [secret.set_cookie])
     })
@@ -118,43 +114,22 @@ pub async fn callback(
         let code = parameter(request, "code")
             .filter(|_| parameter(request, "error").is_none())
             .ok_or(Error::SignInDeclined)?;
-        let secret = VERIFIERS
-            .finish(&request.headers, &state.id)
-            .ok_or(Error::SignInUnproven)?;
-        let provider = worker
-            .app
-            .identity
-            .provider(worker, callback_url(worker, host))
-            .await?;
+        let secret = VERIFIERS.finish(&request.headers, &state.id).ok_or(Error::SignInUnproven)?;
+        let provider = worker.app.identity.provider(worker, callback_url(worker, host)).await?;
         let authorization = provider.exchange(code, state.verifier(&secret)).await?;
-        let vouched = worker
-            .api
-            .user_session(&state.target, &authorization, visitor)
-            .await;
-        let (_, user) = vouched
-            .filter(|(tunnel, _)| state.is_for(tunnel))
-            .ok_or(Error::SignInForbidden)?;
+        let vouched = worker.api.user_session(&state.target, &authorization, visitor).await;
+        let (_, user) =
+            vouched.filter(|(tunnel, _)| state.is_for(tunnel)).ok_or(Error::SignInForbidden)?;
 
         let finish_url = state.url(worker, FINISH_PATH);
-        let handoff = worker
-            .app
-            .live
-            .load()
-            .keyring
-            .sign(Purpose::Handoff, &Handoff { state, user });
-        let ticket = worker
-            .api
-            .issue_handoff(handoff.ok_or(Error::SignInUnavailable)?)
-            .await;
+        let handoff =
+            worker.app.live.load().keyring.sign(Purpose::Handoff, &Handoff { state, user });
+        let ticket = worker.api.issue_handoff(handoff.ok_or(Error::SignInUnavailable)?).await;
         let ticket = ticket.map_err(|_| Error::SignInUnavailable)?;
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair(TICKET_PARAMETER, &ticket)
             .finish();
-        redirect(
-            StatusCode::FOUND,
-            &format!("{finish_url}?{query}"),
-            [secret.set_cookie],
-        )
+        redirect(StatusCode::FOUND, &format!("{finish_url}?{query}"), [secret.set_cookie])
     })
     .await
 }
@@ -163,10 +138,7 @@ pub async fn finish(worker: &'static Worker, visit: &Visit) -> Response {
     let (outcome, way_back) = match redeem(worker, visit).await {
         Ok(handoff) => {
             let return_url = handoff.state.url(worker, &handoff.state.return_path);
-            (
-                open_session(worker, visit, handoff, &return_url).await,
-                return_url,
-            )
+            (open_session(worker, visit, handoff, &return_url).await, return_url)
         }
         Err(error) => (Err(error), "/".to_owned()),
     };
@@ -176,23 +148,13 @@ pub async fn finish(worker: &'static Worker, visit: &Visit) -> Response {
 async fn redeem(worker: &Worker, visit: &Visit) -> Result<Handoff, Error> {
     let ticket =
         parameter(&visit.head, TICKET_PARAMETER).filter(|ticket| ticket.len() <= MAX_TICKET_BYTES);
-    let signed = worker
-        .api
-        .redeem_handoff(ticket.ok_or(Error::SignInUnproven)?)
-        .await;
+    let signed = worker.api.redeem_handoff(ticket.ok_or(Error::SignInUnproven)?).await;
     let signed = signed.map_err(|fault| fault.or(Error::SignInUnproven))?;
     let verified = signed.and_then(|signed| {
-        worker
-            .app
-            .live
-            .load()
-            .keyring
-            .verify(Purpose::Handoff, signed.as_bytes())
+        worker.app.live.load().keyring.verify(Purpose::Handoff, signed.as_bytes())
     });
     let handoff = verified.and_then(|verified| verified.read::<Handoff>());
-    handoff
-        .filter(|handoff| handoff.state.host == visit.host.as_str())
-        .ok_or(Error::SignInUnproven)
+    handoff.filter(|handoff| handoff.state.host == visit.host.as_str()).ok_or(Error::SignInUnproven)
 }
 
 async fn open_session(
@@ -206,19 +168,13 @@ async fn open_session(
         .finish(&visit.head.headers, &state.id)
         .filter(|nonce| crypto::sha256(&nonce.value) == state.nonce_hash);
     let nonce = nonce.ok_or(Error::SignInUnproven)?;
-    let access = worker
-        .api
-        .access(visit.target, Claim::User(user.as_str().into()))
-        .await;
+    let access = worker.api.access(visit.target, Claim::User(user.as_str().into())).await;
     let tunnel = match access.map_err(|fault| fault.or(Error::SignInForbidden))? {
         Access::Open(tunnel) if state.is_for(&tunnel) => tunnel,
         _ => return Err(Error::SignInForbidden),
     };
     let app = worker.app;
-    let holder = Holder {
-        user: Some(user.into()),
-        is_framed: false,
-    };
+    let holder = Holder { user: Some(user.into()), is_framed: false };
     let session = holder.cookie(
         &visit.target,
         &tunnel,
@@ -226,11 +182,7 @@ async fn open_session(
         &app.settings.site,
         Moment::now(),
     );
-    redirect(
-        StatusCode::SEE_OTHER,
-        return_url,
-        [session, nonce.set_cookie],
-    )
+    redirect(StatusCode::SEE_OTHER, return_url, [session, nonce.set_cookie])
 }
 
 /// Runs a step on the base host, if the request's state is authentic and current.
@@ -241,12 +193,7 @@ async fn with_state(
     step: impl AsyncFnOnce(State, String) -> Result<Response, Error>,
 ) -> Response {
     let signed = parameter(request, "state").unwrap_or_default();
-    let verified = worker
-        .app
-        .live
-        .load()
-        .keyring
-        .verify(Purpose::LoginState, signed.as_bytes());
+    let verified = worker.app.live.load().keyring.verify(Purpose::LoginState, signed.as_bytes());
     // Anyone can have state signed for a host of their own, by sending that Host. Its ticket must
     // not leave this domain.
     let state = verified.and_then(|verified| verified.read::<State>());

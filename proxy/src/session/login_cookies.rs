@@ -31,20 +31,17 @@ impl LoginCookies {
     pub fn begin(&self, request: &HeaderMap, login_id: &str) -> Secret {
         let own_name = self.own_name(login_id);
         let prefix = self.own_name("");
-        let others: Vec<_> = cookies::all(request)
-            .filter(|(name, _)| name.starts_with(prefix.as_bytes()))
-            .collect();
+        let others: Vec<_> =
+            cookies::all(request).filter(|(name, _)| name.starts_with(prefix.as_bytes())).collect();
         let (name, held) = match cookies::find(request, &own_name) {
             // Tabs that start the shared cookie at the same moment must agree on its value.
-            None if others.len() >= MAX_OWN_COOKIES => (
-                self.0,
-                cookies::find(request, self.0).or(others.first().map(|(_, value)| *value)),
-            ),
+            None if others.len() >= MAX_OWN_COOKIES => {
+                (self.0, cookies::find(request, self.0).or(others.first().map(|(_, value)| *value)))
+            }
             held => (own_name.as_str(), held),
         };
-        let value = held
-            .and_then(well_formed)
-            .unwrap_or_else(|| crypto::encode(crypto::random::<32>()));
+        let value =
+            held.and_then(well_formed).unwrap_or_else(|| crypto::encode(crypto::random::<32>()));
         Secret {
             set_cookie: Some(cookies::set(name, &value, LOGIN_LIFETIME, Reach::TopLevel)),
             value,
@@ -66,7 +63,5 @@ impl LoginCookies {
 }
 
 fn well_formed(value: &[u8]) -> Option<String> {
-    crypto::decode(value)
-        .filter(|bytes| bytes.len() == 32)
-        .map(crypto::encode)
+    crypto::decode(value).filter(|bytes| bytes.len() == 32).map(crypto::encode)
 }

@@ -61,11 +61,7 @@ pub struct Provider<'a> {
 
 impl Identity {
     pub fn new(http: reqwest::Client) -> Self {
-        Self {
-            http,
-            api_defaults: Remembered::new(),
-            discovery: Remembered::new(),
-        }
+        Self { http, api_defaults: Remembered::new(), discovery: Remembered::new() }
     }
 
     /// The proxy's own settings, completed from the API's `/config`.
@@ -74,10 +70,8 @@ impl Identity {
         if own.issuer.is_some() && own.client_id.is_some() && own.audience.is_some() {
             return own;
         }
-        let defaults = self
-            .api_defaults
-            .get((), async { worker.api.oidc_defaults().await.ok() })
-            .await;
+        let defaults =
+            self.api_defaults.get((), async { worker.api.oidc_defaults().await.ok() }).await;
         overlay(&own, &defaults.unwrap_or_default())
     }
 
@@ -99,29 +93,19 @@ impl Identity {
                 .map_err(|error| unavailable(&error))
                 .ok()
         };
-        let discovery = self
-            .discovery
-            .get(key, discover)
-            .await
-            .ok_or(Error::SignInUnavailable)?;
-        let mut client = CoreClient::new(
-            ClientId::new(client_id),
-            discovery.issuer,
-            JsonWebKeySet::default(),
-        )
-        .set_auth_uri(discovery.authorization_endpoint)
-        .set_token_uri(discovery.token_endpoint)
-        .set_redirect_uri(RedirectUrl::new(callback_url).map_err(|_| Error::SignInMalformed)?);
+        let discovery = self.discovery.get(key, discover).await.ok_or(Error::SignInUnavailable)?;
+        let mut client =
+            CoreClient::new(ClientId::new(client_id), discovery.issuer, JsonWebKeySet::default())
+                .set_auth_uri(discovery.authorization_endpoint)
+                .set_token_uri(discovery.token_endpoint)
+                .set_redirect_uri(
+                    RedirectUrl::new(callback_url).map_err(|_| Error::SignInMalformed)?,
+                );
         let has_secret = settings.client_secret.is_some();
         if let Some(secret) = settings.client_secret {
             client = client.set_client_secret(ClientSecret::new(secret));
         }
-        Ok(Provider {
-            client,
-            has_secret,
-            audience: settings.audience,
-            http: &self.http,
-        })
+        Ok(Provider { client, has_secret, audience: settings.audience, http: &self.http })
     }
 
     /// The library's own discovery insists on the issuer's exact spelling, and fetches keys.
@@ -129,12 +113,8 @@ impl Identity {
         let issuer = issuer.trim_end_matches('/');
         let request = http::Request::get(format!("{issuer}/.well-known/openid-configuration"))
             .body(Vec::new());
-        let answer = call(
-            &self.http,
-            request.map_err(io::Error::other)?,
-            DISCOVERY_TIMEOUT,
-        )
-        .await?;
+        let answer =
+            call(&self.http, request.map_err(io::Error::other)?, DISCOVERY_TIMEOUT).await?;
         if !answer.status().is_success() {
             return Err(io::Error::other(format!(
                 "discovery at {issuer} answered {}",
@@ -142,16 +122,12 @@ impl Identity {
             )));
         }
         let mut found: Discovery = serde_json::from_slice(answer.body()).map_err(|_| {
-            io::Error::other(format!(
-                "discovery at {issuer} lacks the issuer or an endpoint"
-            ))
+            io::Error::other(format!("discovery at {issuer} lacks the issuer or an endpoint"))
         })?;
         match public_issuer {
             // Browsers reach the provider at its public address, and the proxy at the other.
             Some(public) => {
-                if let Some(path) = found
-                    .token_endpoint
-                    .strip_prefix(public.trim_end_matches('/'))
+                if let Some(path) = found.token_endpoint.strip_prefix(public.trim_end_matches('/'))
                 {
                     found.token_endpoint =
                         TokenUrl::new(format!("{issuer}{path}")).map_err(io::Error::other)?;
@@ -193,10 +169,7 @@ impl Provider<'_> {
         let http = self.http.clone();
         let send = move |request| token_call(http.clone(), request);
         // Providers differ on where the client's secret goes.
-        let styles = [
-            Some(AuthType::BasicAuth),
-            self.has_secret.then_some(AuthType::RequestBody),
-        ];
+        let styles = [Some(AuthType::BasicAuth), self.has_secret.then_some(AuthType::RequestBody)];
         let mut refusal = String::new();
         for style in styles.into_iter().flatten() {
             let client = self.client.clone().set_auth_type(style);
@@ -264,10 +237,7 @@ async fn call(
     let response = http.execute(request).await;
     METRICS.observe(Hop::Idp, started);
     let (head, body) = http::Response::from(response.map_err(io::Error::other)?).into_parts();
-    let body = Limited::new(body, MAX_ANSWER_BYTES)
-        .collect()
-        .await
-        .map_err(io::Error::other)?;
+    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(io::Error::other)?;
     Ok(HttpResponse::from_parts(head, body.to_bytes().into()))
 }
 

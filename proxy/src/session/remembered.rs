@@ -35,13 +35,6 @@ impl<K: PartialEq, V: Clone> Remembered<K, V> {
             (_, Some(old)) => (Some(old), RETRY_WITH_OLD_VALUE),
             (_, None) => (None, RETRY_WITHOUT_VALUE),
         };
-        memory
-            .insert(Memory {
-                key,
-                value,
-                until: Instant::now() + lifetime,
-            })
-            .value
-            .clone()
+        memory.insert(Memory { key, value, until: Instant::now() + lifetime }).value.clone()
     }
 }

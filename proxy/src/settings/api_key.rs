@@ -45,10 +45,7 @@ impl ApiKeys {
     }
 
     pub fn in_use(&self) -> &HeaderValue {
-        self.previous
-            .as_ref()
-            .filter(|_| self.uses_previous())
-            .unwrap_or(&self.configured)
+        self.previous.as_ref().filter(|_| self.uses_previous()).unwrap_or(&self.configured)
     }
 
     /// The key in use, without its `Bearer`.
@@ -59,11 +56,7 @@ impl ApiKeys {
 
     /// The key to try after the API has refused `key`.
     pub fn other_than(&self, key: &HeaderValue) -> Option<&HeaderValue> {
-        if *key == self.configured {
-            self.previous.as_ref()
-        } else {
-            Some(&self.configured)
-        }
+        if *key == self.configured { self.previous.as_ref() } else { Some(&self.configured) }
     }
 
     /// Records that the API takes `key`.

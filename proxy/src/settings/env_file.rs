@@ -39,10 +39,7 @@ fn assignment<'a>(
     else {
         return Err(MALFORMED);
     };
-    if !name
-        .chars()
-        .all(|c| c.is_alphanumeric() || "_.-".contains(c))
-    {
+    if !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
         return Err(MALFORMED);
     }
 
@@ -50,10 +47,7 @@ fn assignment<'a>(
     let mut chars = raw.trim_start_matches([' ', '\t']).chars();
     let Some(quote @ ('"' | '\'')) = chars.next() else {
         let (line, after) = split_line(raw);
-        let comment = [" #", "\t#"]
-            .iter()
-            .filter_map(|mark| line.find(mark))
-            .min();
+        let comment = [" #", "\t#"].iter().filter_map(|mark| line.find(mark)).min();
         let value = line[..comment.unwrap_or(line.len())].trim();
         return Ok((name, expand(value, known, false), after));
     };
@@ -103,12 +97,7 @@ fn expand(text: &str, known: &Values, has_escapes: bool) -> String {
         } else if c == '$' && unbraced.starts_with(is_name) {
             let after = unbraced.trim_start_matches(is_name);
             let name = &unbraced[..unbraced.len() - after.len()];
-            value.extend(
-                known
-                    .get(name)
-                    .cloned()
-                    .or_else(|| std::env::var(name).ok()),
-            );
+            value.extend(known.get(name).cloned().or_else(|| std::env::var(name).ok()));
             let closed = after.strip_prefix('}').filter(|_| rest.starts_with('{'));
             chars = closed.unwrap_or(after).chars();
         } else {

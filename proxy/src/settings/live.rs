@@ -35,29 +35,18 @@ impl Live {
             .or(settings.api_key.as_ref().map(ExposeSecret::expose_secret))
             // A controller that has lost the API key must still be able to revoke keys and signers.
             .or(kept.map(ApiKeys::secret));
-        let api_keys = api_key
-            .and_then(api_key::bearer)
-            .map(|key| match &before.api_keys {
-                Some(keys) if keys.configured == key => keys.clone(),
-                keys => Arc::new(ApiKeys::new(key, keys.as_deref())),
-            });
+        let api_keys = api_key.and_then(api_key::bearer).map(|key| match &before.api_keys {
+            Some(keys) if keys.configured == key => keys.clone(),
+            keys => Arc::new(ApiKeys::new(key, keys.as_deref())),
+        });
         let api_key = api_keys.as_deref().map(ApiKeys::secret);
-        let single_key = settings
-            .cookie_key
-            .as_ref()
-            .map(ExposeSecret::expose_secret)
-            .or(api_key);
+        let single_key = settings.cookie_key.as_ref().map(ExposeSecret::expose_secret).or(api_key);
         let keyring = match (&file.cookie_keys, single_key) {
             (Some(ring), _) => {
-                let keys = ring
-                    .keys
-                    .iter()
-                    .map(|key| (key.id.as_str(), key.secret.as_str()));
+                let keys = ring.keys.iter().map(|key| (key.id.as_str(), key.secret.as_str()));
                 before.keyring.succeeded_by(keys, &ring.sign_with)
             }
-            (None, Some(secret)) => before
-                .keyring
-                .succeeded_by([("default", secret)], "default"),
+            (None, Some(secret)) => before.keyring.succeeded_by([("default", secret)], "default"),
             (None, None) => Keyring::default(),
         };
         Self {
@@ -79,10 +68,7 @@ pub struct LiveState {
 impl LiveState {
     pub fn new(settings: &Settings) -> Self {
         let live = Live::new(settings, &Arc::default(), &Live::default());
-        Self {
-            current: ArcSwap::from_pointee(live),
-            problem: Problem::default(),
-        }
+        Self { current: ArcSwap::from_pointee(live), problem: Problem::default() }
     }
 
     pub fn load(&self) -> Guard<Arc<Live>> {
@@ -93,17 +79,15 @@ impl LiveState {
     /// nobody out.
     pub fn follow_api_key(&self, settings: &Settings) {
         let before = self.load();
-        self.current
-            .store(Arc::new(Live::new(settings, &before.file, &before)));
+        self.current.store(Arc::new(Live::new(settings, &before.file, &before)));
     }
 
     /// Puts the file in force, or keeps the last good settings and says why.
     pub fn reload(&self, path: &Path, settings: &Settings, box_api: &BoxApi) {
         let path_shown = path.display();
-        self.problem
-            .set(self.apply(path, settings, box_api).err().map(|why| {
-                format!("BOXGATE_CONFIG ({path_shown}) {why}; the last good settings stay in force")
-            }));
+        self.problem.set(self.apply(path, settings, box_api).err().map(|why| {
+            format!("BOXGATE_CONFIG ({path_shown}) {why}; the last good settings stay in force")
+        }));
     }
 
     fn apply(&self, path: &Path, settings: &Settings, box_api: &BoxApi) -> Result<(), String> {

@@ -83,21 +83,14 @@ impl Settings {
         let api_key = if live_file.is_some() {
             vars.optional("PROXY_API_KEY", "one line of text", printable)
         } else {
-            vars.required(
-                "PROXY_API_KEY",
-                "the proxy's key for the API, on one line",
-                printable,
-            )
+            vars.required("PROXY_API_KEY", "the proxy's key for the API, on one line", printable)
         };
         let admin_port = vars.optional("ADMIN_PORT", PORT, |text| text.parse().ok());
         if admin_port.is_some_and(|admin| admin != 0 && Some(admin) == port) {
             vars.fault("ADMIN_PORT", "must differ from PROXY_PORT");
         }
-        let network = |text: &str| {
-            text.parse()
-                .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-                .ok()
-        };
+        let network =
+            |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok();
         let trusted_proxies = vars.list("TRUSTED_PROXIES", "CIDRs", network);
         let expects_preamble = vars.flag("PROXY_PROTOCOL_HEADER");
         if expects_preamble && vars.text("TRUSTED_PROXIES").is_none() {
@@ -108,9 +101,7 @@ impl Settings {
         }
         let cpus = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let affordable = affordable_connections();
-        let max_connections = vars
-            .number("MAX_CONNECTIONS", 1..=10_000_000)
-            .unwrap_or(affordable);
+        let max_connections = vars.number("MAX_CONNECTIONS", 1..=10_000_000).unwrap_or(affordable);
         let per_box = vars.number("MAX_CONNECTIONS_PER_BOX", 1..=10_000_000);
         let has_redis = vars.text("REDIS_HOST").is_some();
         let box_api = boxgate_box_api::Settings::from_env(&|name| vars.text(name), has_redis);
@@ -157,20 +148,14 @@ fn read_certificate(vars: &mut Vars) -> Option<Certificate> {
         return None;
     }
     let mut path = |name| {
-        vars.required(name, "a PEM file, since ENABLE_TLS is set", |text| {
-            Some(PathBuf::from(text))
-        })
+        vars.required(name, "a PEM file, since ENABLE_TLS is set", |text| Some(PathBuf::from(text)))
     };
     let (chain, key) = (path("TLS_CERT_FILE"), path("TLS_KEY_FILE"));
-    Certificate::load(chain?, key?)
-        .map_err(|fault| vars.faults.push(fault))
-        .ok()
+    Certificate::load(chain?, key?).map_err(|fault| vars.faults.push(fault)).ok()
 }
 
 fn web_url(text: &str) -> Option<Url> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// Raises the descriptor limit as far as allowed. A client connection needs two descriptors, and
@@ -178,16 +163,9 @@ fn web_url(text: &str) -> Option<Url> {
 fn affordable_connections() -> usize {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // Where this is refused, the limit that is read back is simply lower.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
-    let descriptors = getrlimit(Resource::Nofile)
-        .current
-        .and_then(|limit| usize::try_from(limit).ok());
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let descriptors =
+        getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
     let descriptors = descriptors.unwrap_or(usize::MAX);
     ((descriptors - (descriptors / 4).min(512)) / 2).min(16_384)
 }
@@ -210,12 +188,9 @@ mod tests {
         assert!(outcome.is_err());
 
         let manual = std::fs::read_to_string("../docs/settings.md").unwrap();
-        let first_cells = manual
-            .lines()
-            .filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
-        let listed = first_cells
-            .flat_map(|cell| cell.split("`, `"))
-            .map(String::from);
+        let first_cells =
+            manual.lines().filter_map(|line| line.strip_prefix("| `")?.split("` |").next());
+        let listed = first_cells.flat_map(|cell| cell.split("`, `")).map(String::from);
         assert_eq!(listed.collect::<BTreeSet<_>>(), read.into_inner());
     }
 }

@@ -63,32 +63,24 @@ pub fn oidc(vars: &mut Vars) -> Oidc {
 
 pub fn redis(vars: &mut Vars) -> Option<redis::Client> {
     let port = vars
-        .optional("REDIS_PORT", PORT, |text| {
-            text.parse().ok().filter(|port| *port != 0)
-        })
+        .optional("REDIS_PORT", PORT, |text| text.parse().ok().filter(|port| *port != 0))
         .unwrap_or(6379);
     let uses_tls = vars.flag("REDIS_TLS");
-    let root_cert = vars.optional(
-        "REDIS_TLS_CA_FILE",
-        "a readable PEM file of certificates",
-        |path| {
+    let root_cert =
+        vars.optional("REDIS_TLS_CA_FILE", "a readable PEM file of certificates", |path| {
             crate::server::certificate::read_pem(path.as_ref())
                 .ok()
                 .filter(|pem| CertificateDer::from_pem_slice(pem).is_ok())
-        },
-    );
+        });
     if root_cert.is_some() && !uses_tls {
         vars.fault("REDIS_TLS_CA_FILE", "needs REDIS_TLS=true");
     }
-    let host = vars.optional(
-        "REDIS_HOST",
-        "a host name or IP address, without a port",
-        |text| {
+    let host =
+        vars.optional("REDIS_HOST", "a host name or IP address, without a port", |text| {
             let bare = text.trim_matches(['[', ']']);
             (bare.parse::<std::net::IpAddr>().is_ok() || url::Host::parse(text).is_ok())
                 .then(|| bare.to_owned())
-        },
-    )?;
+        })?;
 
     let mut login = RedisConnectionInfo::default();
     if let Some(username) = vars.text("REDIS_USERNAME") {
@@ -98,32 +90,19 @@ pub fn redis(vars: &mut Vars) -> Option<redis::Client> {
         login = login.set_password(password);
     }
     let address = if uses_tls {
-        ConnectionAddr::TcpTls {
-            host,
-            port,
-            insecure: false,
-            tls_params: None,
-        }
+        ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None }
     } else {
         ConnectionAddr::Tcp(host, port)
     };
     let client = address.into_connection_info().and_then(|info| {
         let info = info.set_redis_settings(login);
         if uses_tls {
-            redis::Client::build_with_tls(
-                info,
-                TlsCertificates {
-                    client_tls: None,
-                    root_cert,
-                },
-            )
+            redis::Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert })
         } else {
             redis::Client::open(info)
         }
     });
-    client
-        .map_err(|error| vars.fault("REDIS_HOST", &format!("cannot be used: {error}")))
-        .ok()
+    client.map_err(|error| vars.fault("REDIS_HOST", &format!("cannot be used: {error}"))).ok()
 }
 
 pub fn telemetry(vars: &mut Vars) -> Telemetry {
@@ -145,9 +124,8 @@ pub fn telemetry(vars: &mut Vars) -> Telemetry {
                 .collect()
         },
     );
-    let log_level = vars.optional("LOG_LEVEL", "error, warn, info or debug", |text| {
-        text.parse().ok()
-    });
+    let log_level =
+        vars.optional("LOG_LEVEL", "error, warn, info or debug", |text| text.parse().ok());
     Telemetry {
         log_level: log_level.unwrap_or(LevelFilter::INFO),
         access_log: vars.flag("ACCESS_LOG"),

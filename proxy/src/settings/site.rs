@@ -40,18 +40,10 @@ pub fn read(vars: &mut Vars) -> Option<Site> {
             .into_iter()
             .find(|scheme| text.eq_ignore_ascii_case(scheme.as_str()))
     });
-    let origins = vars.list(
-        "EMBED_ORIGINS",
-        "origins, such as https://app.example.com",
-        origin,
-    );
+    let origins = vars.list("EMBED_ORIGINS", "origins, such as https://app.example.com", origin);
     let port = |text: &str| text.parse().ok().filter(|port| *port != 0);
     Some(Site {
-        domain: vars.optional(
-            "PROXY_DOMAIN",
-            "a host name, such as proxy.example.com",
-            domain,
-        ),
+        domain: vars.optional("PROXY_DOMAIN", "a host name, such as proxy.example.com", domain),
         shows_warning: vars.flag("PREVIEW_WARNING_ENABLED"),
         localhost_ports: vars.list("GUEST_LOCALHOST_PORTS", "port numbers", port),
         frame_ancestors: (!origins.is_empty())
@@ -71,8 +63,7 @@ fn origin(text: &str) -> Option<String> {
     let url = web_url(text)?;
     let origin = url.origin().ascii_serialization();
     // Anything else could end the directive that the origin is written into.
-    let is_plain = origin
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"-._:/*[]".contains(&byte));
+    let is_plain =
+        origin.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._:/*[]".contains(&byte));
     (is_plain && url.as_str() == format!("{origin}/")).then_some(origin)
 }

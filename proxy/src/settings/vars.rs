@@ -12,9 +12,8 @@ const ENV_FILES: [&str; 3] = [".env", ".env.local", ".env.production"];
 /// The environment, overridden by each `.env` file up to the first that is missing.
 pub fn environment() -> Result<HashMap<String, String>, String> {
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let mut vars: HashMap<_, _> = std::env::vars_os()
-        .map(|(name, value)| (lossy(name), lossy(value)))
-        .collect();
+    let mut vars: HashMap<_, _> =
+        std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
     for file in ENV_FILES {
         let text = match std::fs::read_to_string(file) {
             Ok(text) => text,
@@ -37,10 +36,7 @@ pub struct Vars<'a> {
 
 impl<'a> Vars<'a> {
     pub fn new(source: &'a dyn Fn(&str) -> Option<String>) -> Self {
-        Self {
-            source,
-            faults: Vec::new(),
-        }
+        Self { source, faults: Vec::new() }
     }
 
     /// The trimmed value. An empty one counts as unset.
@@ -107,17 +103,9 @@ impl<'a> Vars<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Vec<T> {
         let items = |text: &str| {
-            text.split(',')
-                .map(str::trim)
-                .filter(|item| !item.is_empty())
-                .map(parse)
-                .collect()
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
         };
-        self.optional(
-            name,
-            &format!("a comma-separated list of {expected}"),
-            items,
-        )
-        .unwrap_or_default()
+        self.optional(name, &format!("a comma-separated list of {expected}"), items)
+            .unwrap_or_default()
     }
 }

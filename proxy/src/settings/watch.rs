@@ -21,10 +21,7 @@ type Stamp = (u64, u64, i64, i64);
 impl FileWatch {
     /// Make the watch before reading the files, so that no change falls between the two.
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        let mut watch = Self {
-            paths,
-            seen: Vec::new(),
-        };
+        let mut watch = Self { paths, seen: Vec::new() };
         watch.seen = watch.stamps();
         watch
     }

@@ -19,9 +19,8 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 const KINDS: [&str; 3] = ["http", "upgrade", "connect"];
 const OUTCOMES: [&str; 5] = ["served", "refused", "unavailable", "failed", "overloaded"];
 const HOPS: [&str; 6] = ["api", "runner", "wake", "guest", "redis", "idp"];
-const BUCKETS: [f64; 14] = [
-    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0,
-];
+const BUCKETS: [f64; 14] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
 /// In the order of `OUTCOMES`.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,12 +98,8 @@ impl Metrics {
         );
         let durations =
             Family::<Labels<1>, Histogram>::new_with_constructor(|| Histogram::new(BUCKETS));
-        let durations = add(
-            into,
-            "hop_duration_seconds",
-            "Time until another service answered",
-            durations,
-        );
+        let durations =
+            add(into, "hop_duration_seconds", "Time until another service answered", durations);
         let failures = add(
             into,
             "hop_failures",
@@ -114,9 +109,7 @@ impl Metrics {
         Self {
             requests: KINDS.map(|kind| {
                 OUTCOMES.map(|outcome| {
-                    requests
-                        .get_or_create(&[("kind", kind), ("outcome", outcome)])
-                        .clone()
+                    requests.get_or_create(&[("kind", kind), ("outcome", outcome)]).clone()
                 })
             }),
             hops: HOPS.map(|hop| HopMetrics {
@@ -149,12 +142,7 @@ impl Metrics {
                 "Large transfers cut because memory was short",
                 Counter::default(),
             ),
-            open_streams: add(
-                into,
-                "open_streams",
-                "Tunnels and long responses",
-                Gauge::default(),
-            ),
+            open_streams: add(into, "open_streams", "Tunnels and long responses", Gauge::default()),
             connections: add(
                 into,
                 "connections",
@@ -189,9 +177,7 @@ impl Metrics {
     }
 
     pub fn count_box_api(&self, status: http::StatusCode) {
-        self.box_api_requests
-            .get_or_create(&[("status", status.as_u16())])
-            .inc();
+        self.box_api_requests.get_or_create(&[("status", status.as_u16())]).inc();
     }
 
     pub fn open_stream(&self) -> OpenStream {
@@ -200,9 +186,7 @@ impl Metrics {
     }
 
     pub fn observe(&self, hop: Hop, started: Instant) {
-        self.hops[hop as usize]
-            .duration
-            .observe(started.elapsed().as_secs_f64());
+        self.hops[hop as usize].duration.observe(started.elapsed().as_secs_f64());
     }
 
     pub fn fail(&self, hop: Hop, cause: &dyn Display) {

@@ -49,12 +49,7 @@ impl Exporters {
         let stderr = if std::io::stderr().is_terminal() {
             stderr.compact().with_target(false).boxed()
         } else {
-            stderr
-                .json()
-                .flatten_event(true)
-                .with_current_span(false)
-                .with_span_list(false)
-                .boxed()
+            stderr.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
         };
         let otlp = exporters
             .logs
@@ -62,10 +57,7 @@ impl Exporters {
             .map(|logs| OpenTelemetryTracingBridge::new(logs).with_filter(own.clone()));
         let stderr =
             stderr.with_filter(own.with_default(LevelFilter::WARN.min(settings.log_level)));
-        tracing_subscriber::registry()
-            .with(stderr)
-            .with(otlp)
-            .try_init()?;
+        tracing_subscriber::registry().with(stderr).with(otlp).try_init()?;
         Ok(exporters)
     }
 
@@ -79,13 +71,8 @@ impl Exporters {
             .timeout(EXPORT_TIMEOUT)
             .build()?;
         if settings.exports_traces {
-            let exporter = aim(
-                SpanExporter::builder().with_http(),
-                settings,
-                &http,
-                "traces",
-            )
-            .build()?;
+            let exporter =
+                aim(SpanExporter::builder().with_http(), settings, &http, "traces").build()?;
             let provider = SdkTracerProvider::builder()
                 .with_sampler(Sampler::AlwaysOn)
                 .with_resource(resource(settings));
@@ -105,21 +92,13 @@ impl Exporters {
     }
 
     pub fn tracer(&self) -> Option<SdkTracer> {
-        self.traces
-            .as_ref()
-            .map(|provider| provider.tracer("boxgate"))
+        self.traces.as_ref().map(|provider| provider.tracer("boxgate"))
     }
 
     /// Sends what is still queued. A collector that is down does not change the exit code.
     pub fn flush(&self) {
-        let traces = self
-            .traces
-            .as_ref()
-            .map(|traces| traces.shutdown_with_timeout(FLUSH_TIMEOUT));
-        let logs = self
-            .logs
-            .as_ref()
-            .map(|logs| logs.shutdown_with_timeout(FLUSH_TIMEOUT));
+        let traces = self.traces.as_ref().map(|traces| traces.shutdown_with_timeout(FLUSH_TIMEOUT));
+        let logs = self.logs.as_ref().map(|logs| logs.shutdown_with_timeout(FLUSH_TIMEOUT));
         for error in [traces, logs].into_iter().flatten().filter_map(Result::err) {
             tracing::warn!(%error, "some telemetry was not exported");
         }
@@ -139,14 +118,9 @@ fn aim<B: WithExportConfig + WithHttpConfig>(
 }
 
 fn resource(settings: &Telemetry) -> Resource {
-    let host = rustix::system::uname()
-        .nodename()
-        .to_string_lossy()
-        .into_owned();
-    let environment = settings
-        .environment
-        .clone()
-        .map(|name| KeyValue::new("deployment.environment.name", name));
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let environment =
+        settings.environment.clone().map(|name| KeyValue::new("deployment.environment.name", name));
     Resource::builder()
         // BoxLite's name, which existing dashboards select by.
         .with_service_name("boxlite-proxy")

@@ -50,10 +50,7 @@ impl Record {
     ) -> Self {
         let id = RequestId::new();
         request.extensions.insert(id);
-        request
-            .headers
-            .entry(request_id::HEADER)
-            .or_insert_with(|| id.into());
+        request.headers.entry(request_id::HEADER).or_insert_with(|| id.into());
         let path = request.uri.path();
         let mut record = Self {
             id,
@@ -78,15 +75,9 @@ impl Record {
 
     pub async fn follow(self, serve: impl Future<Output = Response>, logs: bool) -> Response {
         let mut response = serve.with_context(self.context.clone()).await;
-        response
-            .headers_mut()
-            .entry(request_id::HEADER)
-            .or_insert_with(|| self.id.into());
+        response.headers_mut().entry(request_id::HEADER).or_insert_with(|| self.id.into());
         let status = response.status();
-        let error = response
-            .extensions()
-            .get::<Error>()
-            .map(|error| error.describe());
+        let error = response.extensions().get::<Error>().map(|error| error.describe());
         if logs {
             let _in_trace = self.context.clone().attach();
             tracing::info!(
@@ -104,10 +95,7 @@ impl Record {
             );
         }
         let span = self.context.span();
-        span.set_attribute(KeyValue::new(
-            "http.response.status_code",
-            i64::from(status.as_u16()),
-        ));
+        span.set_attribute(KeyValue::new("http.response.status_code", i64::from(status.as_u16())));
         if status.is_server_error() {
             span.set_status(Status::error(error.map_or("", |error| error.message)));
         }
@@ -117,13 +105,9 @@ impl Record {
 
     /// Span names must be few, and clients can make methods up.
     fn span_name(&self) -> &'static str {
-        const KNOWN: [&str; 8] = [
-            "GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT",
-        ];
-        KNOWN
-            .into_iter()
-            .find(|known| self.method == *known)
-            .unwrap_or("HTTP")
+        const KNOWN: [&str; 8] =
+            ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "CONNECT"];
+        KNOWN.into_iter().find(|known| self.method == *known).unwrap_or("HTTP")
     }
 
     fn attributes(&self) -> Vec<KeyValue> {
@@ -131,17 +115,11 @@ impl Record {
         attributes.extend([
             KeyValue::new("http.request.method", self.span_name()),
             KeyValue::new("url.path", self.path.clone()),
-            KeyValue::new(
-                "client.address",
-                self.client.to_str().unwrap_or_default().to_owned(),
-            ),
+            KeyValue::new("client.address", self.client.to_str().unwrap_or_default().to_owned()),
             KeyValue::new("boxgate.request_id", self.id.as_str().to_owned()),
         ]);
         if let Some(target) = self.target {
-            attributes.push(KeyValue::new(
-                "boxlite.box_id",
-                target.box_id.as_str().to_owned(),
-            ));
+            attributes.push(KeyValue::new("boxlite.box_id", target.box_id.as_str().to_owned()));
             attributes.push(KeyValue::new("boxlite.port", i64::from(target.port)));
         }
         attributes

@@ -43,9 +43,7 @@ impl Service<tonic::Request<Streaming<Line>>> for Shout {
         }
         let lines = request.into_inner().map(|line| match line?.text {
             text if text.is_empty() => Err(Status::invalid_argument("say something")),
-            text => Ok(Line {
-                text: text.to_uppercase(),
-            }),
+            text => Ok(Line { text: text.to_uppercase() }),
         });
         ready(Ok(tonic::Response::new(lines.boxed())))
     }
@@ -116,10 +114,9 @@ async fn calls_stream_both_ways_and_end_with_their_status() {
     assert_eq!(status.code(), Code::InvalidArgument);
     assert_eq!(status.message(), "say something");
 
-    for (metadata, code) in [
-        (&[token, ("x-refuse", "1")][..], Code::PermissionDenied),
-        (&[], Code::Unauthenticated),
-    ] {
+    for (metadata, code) in
+        [(&[token, ("x-refuse", "1")][..], Code::PermissionDenied), (&[], Code::Unauthenticated)]
+    {
         let status = Chat::open(&proxy, &app, metadata).await.err().unwrap();
         assert_eq!(status.code(), code, "{status}");
     }

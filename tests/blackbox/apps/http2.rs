@@ -35,10 +35,7 @@ async fn each_stream_of_a_connection_is_judged_by_itself() {
     let stack = Stack::start();
     let [mine, theirs] = [(); 2].map(|()| stack.private(Server::echo()));
     let proxy = stack.proxy().start().await;
-    let (client, session) = (
-        Http2Connection::open(proxy.port).await,
-        proxy.session(&mine).await,
-    );
+    let (client, session) = (Http2Connection::open(proxy.port).await, proxy.session(&mine).await);
     let get = |app| proxy.get(app, "/").header("cookie", "a=1");
     for (request, status) in [
         (get(&mine).header("cookie", &session), 200),
@@ -82,10 +79,7 @@ async fn a_page_of_1500_files_shares_its_access_checks() {
     let files = Router::new().fallback(async |uri: Uri| uri.to_string());
     let app = stack.private(Server::router(files));
     let proxy = stack.proxy().start().await;
-    let (client, session) = (
-        Http2Connection::open(proxy.port).await,
-        proxy.session(&app).await,
-    );
+    let (client, session) = (Http2Connection::open(proxy.port).await, proxy.session(&app).await);
     stack.delay(Call::Access, Duration::from_millis(20));
     stack.forget_calls();
 

@@ -37,21 +37,14 @@ impl Wire {
             async {}
         });
         let (stack, app, proxy) = serve(guest).await;
-        Self {
-            stack,
-            app,
-            proxy,
-            connections,
-        }
+        Self { stack, app, proxy, connections }
     }
 
     /// A client that has sent a request's line, `Host`, and then `rest`.
     async fn client(&self, line: &str, rest: &str) -> Raw {
         let mut client = self.proxy.raw().await;
         let host = &self.app.host;
-        client
-            .send(format!("{line}\r\nHost: {host}\r\n{rest}"))
-            .await;
+        client.send(format!("{line}\r\nHost: {host}\r\n{rest}")).await;
         client
     }
 

@@ -45,9 +45,7 @@ fn sshd(folder: &Path) -> Server {
 async fn shell(folder: &Path, script: &str) -> Output {
     let mut command = Command::new("sh");
     command.args(["-c", script]).current_dir(folder);
-    patiently(command.kill_on_drop(true).output())
-        .await
-        .unwrap()
+    patiently(command.kill_on_drop(true).output()).await.unwrap()
 }
 
 #[tokio::test]

@@ -115,16 +115,8 @@ async fn the_client_is_the_last_address_that_no_trusted_proxy_has() {
     let (behind, exposed) =
         tokio::join!(trusting("127.0.0.0/8, 10.0.0.0/8"), trusting("10.0.0.0/8"));
     for (proxy, lines, client) in [
-        (
-            &behind,
-            &["192.0.2.1, 192.0.2.2, 10.1.1.1"][..],
-            "192.0.2.2",
-        ),
-        (
-            &behind,
-            &["192.0.2.1", "2001:db8::1,10.1.1.1"],
-            "2001:db8::1",
-        ),
+        (&behind, &["192.0.2.1, 192.0.2.2, 10.1.1.1"][..], "192.0.2.2"),
+        (&behind, &["192.0.2.1", "2001:db8::1,10.1.1.1"], "2001:db8::1"),
         (&behind, &["forged, 192.0.2.2:4711"], "192.0.2.2"),
         (&behind, &["192.0.2.1, nonsense"], "127.0.0.1"),
         (&behind, &[], "127.0.0.1"),

@@ -25,13 +25,7 @@ async fn headers_pass_line_by_line_less_those_for_one_hop() {
         assert_eq!(reply.location(), "http://localhost:3000/x");
         assert_eq!(reply.header("content-encoding"), Some("gzip"));
         assert_eq!(reply.text(), "zip");
-        for name in [
-            "connection",
-            "x-hop",
-            "keep-alive",
-            "upgrade",
-            "content-type",
-        ] {
+        for name in ["connection", "x-hop", "keep-alive", "upgrade", "content-type"] {
             assert_eq!(reply.header(name), None, "{name}");
         }
     }
@@ -91,18 +85,12 @@ async fn answers_without_a_body_leave_both_connections_usable() {
         }
     });
     let (stack, app, proxy) = serve(guest).await;
-    let (mut http1, http2) = (
-        proxy.connection().await,
-        Http2Connection::open(proxy.port).await,
-    );
+    let (mut http1, http2) = (proxy.connection().await, Http2Connection::open(proxy.port).await);
     for is_http2 in [false, true] {
         for (method, answer, length) in cases {
             let request = proxy.request(method, &app, "/");
-            let reply = if is_http2 {
-                http2.send(request).await
-            } else {
-                http1.send(request).await
-            };
+            let reply =
+                if is_http2 { http2.send(request).await } else { http1.send(request).await };
             assert_starts(answer, reply.status.as_str());
             assert_eq!(reply.header("content-length"), length, "{answer}");
             assert_eq!(reply.text(), "");

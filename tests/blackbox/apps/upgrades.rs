@@ -7,10 +7,7 @@ const GET: &str = "GET /socket HTTP/1.1";
 #[track_caller]
 fn assert_has_lines(head: &str, lines: &str) {
     for wanted in lines.lines() {
-        assert!(
-            head.lines().any(|line| line == wanted),
-            "{wanted} in {head}"
-        );
+        assert!(head.lines().any(|line| line == wanted), "{wanted} in {head}");
     }
 }
 
@@ -21,10 +18,7 @@ async fn every_spelling_upgrades_and_keeps_its_letter_case() {
         ("Connection: Upgrade", "Upgrade: websocket"),
         ("Connection: keep-alive, Upgrade", "Upgrade: websocket"),
         ("connection: upgrade,keep-alive", "upgrade: WebSocket"),
-        (
-            "CONNECTION: keep-alive\r\nCONNECTION: UPGRADE",
-            "UPGRADE: WEBSOCKET",
-        ),
+        ("CONNECTION: keep-alive\r\nCONNECTION: UPGRADE", "UPGRADE: WEBSOCKET"),
         ("Connection: Upgrade", "Upgrade: SPDY/3.1"),
     ] {
         let own = "Sec-WebSocket-Key: a2V5\r\nsec-websocket-PROTOCOL: a, b\r\n";

@@ -56,13 +56,7 @@ async fn an_early_answer_reaches_a_client_that_is_still_sending() {
     let body = Bytes::from(vec![0; LARGE]);
     for is_http2 in [false, true] {
         let request = wire.request("POST").body(body.clone());
-        let reply = async {
-            if is_http2 {
-                http2.send(request).await
-            } else {
-                request.await
-            }
-        };
+        let reply = async { if is_http2 { http2.send(request).await } else { request.await } };
         let (reply, _unread) = tokio::join!(reply, async {
             let (mut guest, _) = wire.guest().await;
             guest.send(TOO_LARGE).await;
@@ -159,10 +153,7 @@ async fn trailers_follow_the_body_less_the_platforms_own() {
         };
         let (reply, ()) = tokio::join!(reply, async {
             let (mut guest, _) = wire.guest().await;
-            assert_eq!(
-                guest.read_head().await,
-                "4\r\nbody\r\n0\r\nx-sum: 42\r\n\r\n"
-            );
+            assert_eq!(guest.read_head().await, "4\r\nbody\r\n0\r\nx-sum: 42\r\n\r\n");
             guest.send("HTTP/1.0 200 OK\r\n\r\n").await;
         });
         reply.assert_status(200);
@@ -180,10 +171,7 @@ async fn an_upload_goes_on_while_its_client_reads_nothing() {
         let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {SIZE}\r\n\r\n");
         let answer = [head.as_bytes(), &vec![b'r'; SIZE]].concat();
         let mut discarded = tokio::io::sink();
-        let _ = tokio::join!(
-            to.write_all(&answer),
-            tokio::io::copy(&mut from, &mut discarded)
-        );
+        let _ = tokio::join!(to.write_all(&answer), tokio::io::copy(&mut from, &mut discarded));
     }));
     let proxy = stack.proxy().start().await;
     let mut client = proxy.raw().await;
@@ -193,9 +181,7 @@ async fn an_upload_goes_on_while_its_client_reads_nothing() {
             "POST / HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\nContent-Length: {SIZE}\r\n\r\n"
         ))
         .await;
-    patiently(client.stream.write_all(&vec![b'u'; SIZE]))
-        .await
-        .unwrap();
+    patiently(client.stream.write_all(&vec![b'u'; SIZE])).await.unwrap();
     assert!(client.read_head().await.starts_with("HTTP/1.1 200"));
     assert_eq!(client.read_to_end().await.len(), SIZE);
 }

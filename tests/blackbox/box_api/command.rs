@@ -36,10 +36,7 @@ async fn each_route_runs_its_verb_with_the_scoped_agent() {
         (&boss(), "dm/log?agent=646&limit=1", "dm-log 1 --agent 646"),
     ] {
         let reply = signer.get(&proxy, &format!("/api/box/{target}")).await;
-        assert_eq!(
-            reply.json()["args"],
-            json!(words.split(' ').collect::<Vec<_>>())
-        );
+        assert_eq!(reply.json()["args"], json!(words.split(' ').collect::<Vec<_>>()));
     }
 }
 
@@ -75,13 +72,7 @@ async fn a_failure_is_502_and_only_the_log_tells_why() {
         "kill -9 $$",
     ] {
         fleet.write("my backend", script);
-        assert!(
-            !pip()
-                .get(&proxy, UNREAD)
-                .await
-                .refused(502)
-                .contains("fire")
-        );
+        assert!(!pip().get(&proxy, UNREAD).await.refused(502).contains("fire"));
     }
     proxy.wait_for_output("3: disk on fire").await;
 

@@ -15,12 +15,7 @@ use tempfile::TempDir;
 pub use crate::support::*;
 
 pub const UNREAD: &str = "/api/box/unread";
-pub const ROUTES: [&str; 4] = [
-    "/api/box/fleet",
-    "/api/box/threads",
-    UNREAD,
-    "/api/box/dm/log",
-];
+pub const ROUTES: [&str; 4] = ["/api/box/fleet", "/api/box/threads", UNREAD, "/api/box/dm/log"];
 
 /// Its folder holds the signers and the data. `pip`, `opm` and the fleet reader `boss` each have
 /// a key, good for their name with and without `operator-`.
@@ -31,10 +26,7 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new() -> Self {
-        let fleet = Self {
-            stack: Stack::start(),
-            folder: TempDir::new().unwrap(),
-        };
+        let fleet = Self { stack: Stack::start(), folder: TempDir::new().unwrap() };
         let line = |name| Signer::new(name).line(&format!("{name},operator-{name}"));
         fleet.write("signers", ["pip", "opm", "boss"].map(line).concat());
         let rows = |owner: &str| json!([{owner: "pip", "n": 1}, {owner: "opm", "n": 2}]);
@@ -73,8 +65,7 @@ impl Fleet {
     pub fn proxy_running(&self, script: &str) -> Launch {
         self.write("my backend", script);
         let command = format!("sh '{}'", self.path("my backend").display());
-        self.proxy_with("BOX_API_COMMAND", &command)
-            .env("FLEET", self.path(""))
+        self.proxy_with("BOX_API_COMMAND", &command).env("FLEET", self.path(""))
     }
 }
 

@@ -90,16 +90,7 @@ async fn a_declared_op_is_typed_and_scoped() {
 
     let other = view(json!({"thread": "a", "agent": "opm"}));
     other.await.refused(403);
-    for thread in [
-        "",
-        "--agent=opm",
-        "a b",
-        "a;id",
-        "$(id)",
-        "a/../b",
-        "@file",
-        "a\n",
-    ] {
+    for thread in ["", "--agent=opm", "a b", "a;id", "$(id)", "a/../b", "@file", "a\n"] {
         let error = view(json!({"thread": thread})).await.refused(400);
         assert!(error.contains("thread"));
     }

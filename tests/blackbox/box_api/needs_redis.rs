@@ -96,11 +96,7 @@ impl Cluster {
     async fn start(options: &str) -> Self {
         let (fleet, redis) = (Fleet::new(), Redis::start(options).await);
         let address = redis.address(&fleet);
-        Self {
-            fleet,
-            redis,
-            address,
-        }
+        Self { fleet, redis, address }
     }
 
     fn replica(&self) -> Launch {

@@ -60,11 +60,7 @@ async fn a_fleet_reader_sees_everything() {
 #[tokio::test]
 async fn an_identity_outside_the_agents_is_forbidden() {
     let fleet = Fleet::new();
-    let proxy = fleet
-        .proxy()
-        .env("BOX_API_AGENTS", "muse, opm")
-        .start()
-        .await;
+    let proxy = fleet.proxy().env("BOX_API_AGENTS", "muse, opm").start().await;
     pip().get(&proxy, UNREAD).await.refused(403);
     let opm = Signer::new("opm").named("operator-opm");
     assert_eq!(opm.get(&proxy, UNREAD).await.rows("nodes"), [2]);
@@ -87,16 +83,7 @@ async fn a_wildcard_line_cannot_turn_an_identity_into_an_option() {
 async fn a_bad_parameter_is_named() {
     let fleet = Fleet::new();
     let proxy = fleet.proxy().start().await;
-    let limits = [
-        "0",
-        "101",
-        "-1",
-        "%2B5",
-        "1.0",
-        "",
-        "x",
-        "99999999999999999999",
-    ];
+    let limits = ["0", "101", "-1", "%2B5", "1.0", "", "x", "99999999999999999999"];
     let agents = ["", "--help", "a%20b", "a%00", "%ff", "a;b", "_a", "pip%0a"];
     let cases = (limits.map(|limit| ("limit", format!("dm/log?limit={limit}"))))
         .into_iter()

@@ -65,10 +65,7 @@ async fn the_live_file_overrides_the_environment_while_it_says_anything() {
     pip().get(&proxy, UNREAD).await.assert_status(200);
 
     let signers = muse.line("muse") + &boss().line("boss");
-    set_live(
-        &fleet,
-        &json!({"allowedSigners": signers, "fleetReaders": ["muse"]}),
-    );
+    set_live(&fleet, &json!({"allowedSigners": signers, "fleetReaders": ["muse"]}));
     eventually(async || pip().get(&proxy, UNREAD).await.status == 401).await;
     assert_eq!(muse.get(&proxy, UNREAD).await.rows("nodes"), [1, 2]);
     assert!(boss().get(&proxy, UNREAD).await.rows("nodes").is_empty());

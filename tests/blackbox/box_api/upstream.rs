@@ -8,13 +8,11 @@ use super::fixture::*;
 
 /// Answers with the target that it was asked for, and the names of the request's headers.
 pub fn mirror() -> Server {
-    Server::router(
-        Router::new().fallback(async |uri: Uri, headers: HeaderMap| {
-            let names: Vec<_> = headers.keys().map(ToString::to_string).collect();
-            let fleet = json!([{"node": "pip", "n": 1}, {"node": "opm", "n": 2}]);
-            Json(json!({"target": uri.to_string(), "headers": names, "fleet": fleet}))
-        }),
-    )
+    Server::router(Router::new().fallback(async |uri: Uri, headers: HeaderMap| {
+        let names: Vec<_> = headers.keys().map(ToString::to_string).collect();
+        let fleet = json!([{"node": "pip", "n": 1}, {"node": "opm", "n": 2}]);
+        Json(json!({"target": uri.to_string(), "headers": names, "fleet": fleet}))
+    }))
 }
 
 #[tokio::test]
@@ -44,10 +42,7 @@ async fn anything_but_whole_json_in_a_2xx_is_502() {
     let (fleet, elsewhere) = (Fleet::new(), mirror());
     for answer in [
         "HTTP/1.1 500 X\r\n\r\n{}".to_owned(),
-        format!(
-            "HTTP/1.1 302 X\r\nlocation: {}\r\n\r\n{{}}",
-            elsewhere.url()
-        ),
+        format!("HTTP/1.1 302 X\r\nlocation: {}\r\n\r\n{{}}", elsewhere.url()),
         "HTTP/1.1 200 X\r\n\r\n<html>".to_owned(),
         "HTTP/1.1 200 X\r\ncontent-length: 9\r\n\r\n{}".to_owned(),
         format!("HTTP/1.1 200 X\r\n\r\n{}", json!("x".repeat(4 << 20))),

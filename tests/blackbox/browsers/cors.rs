@@ -63,9 +63,7 @@ async fn any_origin_is_reflected_but_only_the_same_box_gets_credentials() {
 async fn a_guest_with_its_own_cors_is_left_alone() {
     let stack = Stack::start();
     let head = "HTTP/1.1 200 OK\r\nAccess-Control-Allow-Origin: https://only.example";
-    let app = stack.public(Server::canned(format!(
-        "{head}\r\nConnection: close\r\n\r\n"
-    )));
+    let app = stack.public(Server::canned(format!("{head}\r\nConnection: close\r\n\r\n")));
     let proxy = stack.proxy().start().await;
     let get = proxy.get(&app, "/").header("origin", FOREIGN);
     for reply in [get.await, preflight(&proxy, &app, "PUT").await] {
@@ -134,17 +132,12 @@ async fn answers_that_involve_no_box_can_be_read_from_any_origin() {
     let stack = Stack::start();
     let proxy = stack.proxy().start().await;
     let bad_box = format!("3000-d-00.{DOMAIN}");
-    for (host, path, status) in [
-        (DOMAIN, "/health", 200),
-        (DOMAIN, "/nothing", 404),
-        (&bad_box, "/", 400),
-    ] {
+    for (host, path, status) in
+        [(DOMAIN, "/health", 200), (DOMAIN, "/nothing", 404), (&bad_box, "/", 400)]
+    {
         let get = || proxy.get(host, path);
         let reply = get().header("origin", FOREIGN).await;
-        assert_eq!(
-            reply.assert_status(status).header(ALLOW_ORIGIN),
-            Some(FOREIGN)
-        );
+        assert_eq!(reply.assert_status(status).header(ALLOW_ORIGIN), Some(FOREIGN));
         assert_eq!(reply.header(ALLOW_CREDENTIALS), None);
 
         for request in [

@@ -48,10 +48,7 @@ async fn a_frame_gets_a_partitioned_session_of_its_own_and_keeps_it_so() {
     assert_eq!(app.guest.last().header("cookie"), None);
     for headers in [
         &[("origin", "https://app.example")][..],
-        &[
-            ("sec-fetch-site", "cross-site"),
-            ("sec-fetch-dest", "script"),
-        ],
+        &[("sec-fetch-site", "cross-site"), ("sec-fetch-dest", "script")],
     ] {
         let foreign = proxy.get(&app, "/").headers(headers).jar(&jar).await;
         foreign.assert_error(403, DENIED);

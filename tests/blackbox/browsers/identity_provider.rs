@@ -92,9 +92,7 @@ async fn an_issuer_matches_with_or_without_its_trailing_slash() {
     for (ours, theirs) in [("", "/"), ("/", ""), ("/", "/")] {
         stack.answer(Call::Discovery, discovery(&format!("{url}{theirs}"), &url));
         let proxy = stack.proxy().env("OIDC_DOMAIN", format!("{url}{ours}"));
-        Tab::new(&stack, &proxy.start().await, &app)
-            .signs_in()
-            .await;
+        Tab::new(&stack, &proxy.start().await, &app).signs_in().await;
         let asked = stack.calls(Call::Discovery).pop().unwrap();
         assert_eq!(asked.target, "/.well-known/openid-configuration");
     }

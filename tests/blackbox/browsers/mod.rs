@@ -14,10 +14,7 @@ use crate::support::*;
 #[track_caller]
 fn assert_page(reply: &Reply, status: u16) -> &str {
     reply.assert_status(status);
-    assert_eq!(
-        reply.header("content-type"),
-        Some("text/html; charset=utf-8")
-    );
+    assert_eq!(reply.header("content-type"), Some("text/html; charset=utf-8"));
     assert!(reply.header("cache-control").unwrap().contains("no-store"));
     assert_eq!(reply.header("referrer-policy"), Some("no-referrer"));
     let page = reply.text();

@@ -102,11 +102,7 @@ async fn only_a_navigation_without_a_credential_is_sent_to_sign_in() {
         ("GET", &[html][..], 302),
         ("HEAD", &[html], 302),
         ("GET", &[("sec-fetch-mode", "navigate")], 302),
-        (
-            "GET",
-            &[html, ("cookie", "__Host-boxlite-tunnel-session=x")],
-            302,
-        ),
+        ("GET", &[html, ("cookie", "__Host-boxlite-tunnel-session=x")], 302),
         ("GET", &[("accept", "*/*")], 401),
         ("GET", &[html, ("sec-fetch-mode", "cors")], 401),
         ("POST", &[html, ("sec-fetch-mode", "navigate")], 401),
@@ -314,11 +310,9 @@ async fn a_ticket_is_good_once_in_its_own_browser_on_its_own_host() {
     let guess = proxy.visit(&tab.url).header("cookie", guessed).await;
     guess.assert_status(401);
 
-    for answer in [
-        Answer::error(403),
-        Answer::error(500),
-        Answer::json(200, &json!({ "grant": "unsigned" })),
-    ] {
+    for answer in
+        [Answer::error(403), Answer::error(500), Answer::json(200, &json!({ "grant": "unsigned" }))]
+    {
         let tab = at_finish().await;
         stack.answer_once(Call::Handoff, answer);
         tab.is_refused(401).await;

@@ -39,11 +39,7 @@ impl<'a> Tab<'a> {
 
     /// Another tab of the same browser.
     pub fn beside(&self, url: String) -> Self {
-        Self {
-            url,
-            step: Step::Begin,
-            ..self.clone()
-        }
+        Self { url, step: Step::Begin, ..self.clone() }
     }
 
     /// Its next requests land on this replica.
@@ -68,10 +64,7 @@ impl<'a> Tab<'a> {
             Step::Approve | Step::Return => panic!("{:?} is no redirect of the proxy", self.step),
         };
         let reply = self.load().await;
-        reply
-            .assert_status(status)
-            .location()
-            .clone_into(&mut self.url);
+        reply.assert_status(status).location().clone_into(&mut self.url);
         self.step = next;
         reply
     }

@@ -63,10 +63,7 @@ impl Browser {
             .capabilities(serde_json::from_value(capabilities).unwrap())
             .connect(&format!("http://127.0.0.1:{}", port.number()))
             .await;
-        Self {
-            client: client.unwrap(),
-            _driver: driver,
-        }
+        Self { client: client.unwrap(), _driver: driver }
     }
 
     pub async fn open(&self, url: &str) {
@@ -112,12 +109,10 @@ impl Browser {
     /// Waits until the element can be clicked, and clicks it.
     pub async fn click(&self, selector: &str) {
         println!("clicking {selector}");
-        eventually(
-            async || match self.client.find(Locator::Css(selector)).await {
-                Ok(element) => element.click().await.is_ok(),
-                Err(_) => false,
-            },
-        )
+        eventually(async || match self.client.find(Locator::Css(selector)).await {
+            Ok(element) => element.click().await.is_ok(),
+            Err(_) => false,
+        })
         .await;
     }
 

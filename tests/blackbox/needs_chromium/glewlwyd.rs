@@ -51,10 +51,7 @@ pub struct Glewlwyd {
 impl Glewlwyd {
     pub async fn start() -> Self {
         let port = ReservedPort::new();
-        let address = format!(
-            "port={0}\nexternal_url=\"http://127.0.0.1:{0}\"",
-            port.number()
-        );
+        let address = format!("port={0}\nexternal_url=\"http://127.0.0.1:{0}\"", port.number());
         let program = Program::through(std::process::Command::new("sh"))
             .args(["-c", START])
             .file("conf", address + SETTINGS)
@@ -63,10 +60,7 @@ impl Glewlwyd {
         let listens = async || tokio::net::TcpStream::connect(address).await.is_ok();
         eventually(async || listens().await || !program.is_running()).await;
         assert!(program.is_running(), "glewlwyd did not start");
-        Self {
-            port,
-            _program: program,
-        }
+        Self { port, _program: program }
     }
 
     pub fn issuer(&self) -> String {

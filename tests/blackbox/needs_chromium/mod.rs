@@ -16,9 +16,7 @@ use crate::support::*;
 
 /// HTTPS with a certificate of its own, over which Chromium speaks HTTP/2.
 fn with_tls(proxy: Launch) -> Launch {
-    Authority::new()
-        .certify(proxy)
-        .env("PROXY_PROTOCOL", "https")
+    Authority::new().certify(proxy).env("PROXY_PROTOCOL", "https")
 }
 
 fn https(proxy: &Proxy, host: impl AsRef<str>, target: &str) -> String {

@@ -48,11 +48,8 @@ impl Scene {
 
     /// The replica stays in service, and no fault lets a stranger in.
     async fn assert_ready_and_shut(&self, refusal: u16) {
-        let strangers = [
-            &[][..],
-            &[(TOKEN_HEADER, "blt_wrong")],
-            &[(BEARER_HEADER, "Bearer wrong")],
-        ];
+        let strangers =
+            [&[][..], &[(TOKEN_HEADER, "blt_wrong")], &[(BEARER_HEADER, "Bearer wrong")]];
         let before = self.private.guest.seen().len();
         let tries = strangers.map(|headers| self.proxy.every_kind(&self.private, headers));
         for replies in join_all(tries).await {
@@ -72,9 +69,7 @@ impl Scene {
 
     async fn sign_in(&self) -> Reply {
         let jar = Jar::default();
-        sign_in(&self.stack, &self.proxy, &self.private, &jar)
-            .await
-            .0
+        sign_in(&self.stack, &self.proxy, &self.private, &jar).await.0
     }
 }
 
@@ -92,10 +87,8 @@ async fn the_api(fault: Fault) {
     let (stack, proxy) = (&scene.stack, &scene.proxy);
     let mut socket = proxy.get(&scene.public, "/").websocket().await;
     scene.inflict(fault, &stack.api, Call::Access).await;
-    let (replies, ()) = tokio::join!(
-        proxy.every_kind(&scene.public, &[]),
-        scene.assert_ready_and_shut(502)
-    );
+    let (replies, ()) =
+        tokio::join!(proxy.every_kind(&scene.public, &[]), scene.assert_ready_and_shut(502));
     replies.assert_refused(502, DENIED);
     assert!(failures(proxy, "api").await > 0);
     assert_echoes(&mut socket).await;
@@ -124,9 +117,7 @@ async fn the_idp(fault: Fault, call: Call) {
     let (page, ()) = tokio::join!(scene.sign_in(), scene.assert_serves());
     assert!(page.assert_status(502).text().contains("Sign-in"));
     assert!(failures(proxy, "idp").await > 0);
-    let replies = proxy
-        .every_kind(&scene.private, &[("cookie", &cookie)])
-        .await;
+    let replies = proxy.every_kind(&scene.private, &[("cookie", &cookie)]).await;
     replies.assert_admitted();
     scene.heal(idp, call);
     eventually(async || scene.sign_in().await.status == 200).await;

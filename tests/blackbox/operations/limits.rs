@@ -19,13 +19,9 @@ async fn large_heads_pass_and_huge_ones_get_431() {
     let stack = Stack::start();
     let app = stack.public(Server::echo());
     let proxy = stack.proxy().start().await;
-    for (lines, bytes, expected) in [
-        (1, 65_536, 200),
-        (200, 330, 200),
-        (1, 140_000, 431),
-        (300, 1, 431),
-        (100, 10_000, 431),
-    ] {
+    for (lines, bytes, expected) in
+        [(1, 65_536, 200), (200, 330, 200), (1, 140_000, 431), (300, 1, 431), (100, 10_000, 431)]
+    {
         let value = "v".repeat(bytes);
         let names = || (0..lines).map(|line| format!("x-line-{line}"));
         let head: Vec<_> = names().map(|name| format!("{name}: {value}\r\n")).collect();
@@ -103,12 +99,8 @@ async fn thousands_wait_for_a_wake_and_those_past_the_limit_are_told_to_retry() 
     raise_descriptor_limit();
     let stack = Stack::start();
     let app = stack.public(Server::canned("HTTP/1.1 204 No Content\r\n\r\n"));
-    let proxy = stack
-        .proxy()
-        .env("WAKE_TIMEOUT_SEC", "300")
-        .env("MAX_CONNECTIONS", "10000")
-        .start()
-        .await;
+    let proxy =
+        stack.proxy().env("WAKE_TIMEOUT_SEC", "300").env("MAX_CONNECTIONS", "10000").start().await;
     app.sandbox.stop().await;
     app.guest.down().await;
 
@@ -158,11 +150,7 @@ async fn a_flood_of_resets_ends_its_connection_and_a_cancelled_page_load_does_no
     // GET, http and / from the static table, then the authority as a literal.
     let start = [0x82, 0x86, 0x84, 0x01, app.host.len().try_into().unwrap()];
     let head = [&start, app.host.as_bytes()].concat();
-    let mut flood = [
-        &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
-        &frame(4, 0, 0, &[]),
-    ]
-    .concat();
+    let mut flood = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(4, 0, 0, &[])].concat();
     for stream in (1..40_000).step_by(2) {
         flood.extend(frame(1, 5, stream, &head));
         flood.extend(frame(3, 0, stream, &8_u32.to_be_bytes()));

@@ -8,10 +8,7 @@ use super::fixture::*;
 #[tokio::test]
 async fn stalled_transfers_are_cut_before_memory_runs_out_and_small_ones_go_on() {
     let stack = Stack::start();
-    let (hostile, app) = (
-        stack.public(streaming_guest()),
-        stack.public(Server::echo()),
-    );
+    let (hostile, app) = (stack.public(streaming_guest()), stack.public(Server::echo()));
     let launch = observed(&stack).env("MEMORY_LIMIT_MIB", "96");
     let proxy = launch.env("WORKER_THREADS", "2").start().await;
     let mut socket = proxy.get(&app, "/").websocket().await;
@@ -46,13 +43,8 @@ async fn stalled_transfers_are_cut_before_memory_runs_out_and_small_ones_go_on()
 async fn small_requests_that_together_fill_memory_lower_the_limit_on_connections() {
     raise_descriptor_limit();
     let stack = Stack::start();
-    let (hostile, app) = (
-        stack.public(streaming_guest()),
-        stack.public(Server::echo()),
-    );
-    let launch = observed(&stack)
-        .env("MEMORY_LIMIT_MIB", "96")
-        .env("MAX_CONNECTIONS", "4000");
+    let (hostile, app) = (stack.public(streaming_guest()), stack.public(Server::echo()));
+    let launch = observed(&stack).env("MEMORY_LIMIT_MIB", "96").env("MAX_CONNECTIONS", "4000");
     let proxy = launch.env("WORKER_THREADS", "2").start().await;
     let request = open_head(&hostile, "/silent") + "Padding: " + &"x".repeat(20_000) + "\r\n\r\n";
     let mut waiting = Vec::new();

@@ -92,10 +92,7 @@ async fn docker(arguments: &[&str]) {
 
 /// Waits for the runner, and gives the API its address and key.
 async fn register(stack: &Stack, runner: &Container) {
-    let url = format!(
-        "http://{}:8080",
-        runner.get_bridge_ip_address().await.unwrap()
-    );
+    let url = format!("http://{}:8080", runner.get_bridge_ip_address().await.unwrap());
     let client = boxgate::tls::http_client();
     eventually(async || {
         let lookup = client.get(format!("{url}/api/runners/by-box/{DEMO_BOX}"));
@@ -168,9 +165,7 @@ impl Replica {
 #[ignore = "needs Docker and Redis"]
 async fn two_replicas_ride_out_each_fault_of_redis_and_the_runner() {
     let name = Name::assemble();
-    let redis = name
-        .run("/redis-server --protected-mode no", "Ready to accept")
-        .await;
+    let redis = name.run("/redis-server --protected-mode no", "Ready to accept").await;
     let demo = "/boxgate demo-stack --advertise http://localhost:8080";
     let runner = name.run(demo, "Public host").await;
     let stack = Stack::start();
@@ -178,10 +173,7 @@ async fn two_replicas_ride_out_each_fault_of_redis_and_the_runner() {
     register(&stack, &runner).await;
     let redis_host = redis.get_bridge_ip_address().await.unwrap().to_string();
     let start = async || Replica {
-        proxy: observed(&stack)
-            .env("REDIS_HOST", &redis_host)
-            .start()
-            .await,
+        proxy: observed(&stack).env("REDIS_HOST", &redis_host).start().await,
         served: 0.into(),
         failed: 0.into(),
         slow: 0.into(),
@@ -189,12 +181,8 @@ async fn two_replicas_ride_out_each_fault_of_redis_and_the_runner() {
     let replicas = [start().await, start().await];
 
     let faults = async {
-        let mut socket = replicas[0]
-            .proxy
-            .get(&app, "/ws")
-            .header(TOKEN_HEADER, &app.token)
-            .websocket()
-            .await;
+        let mut socket =
+            replicas[0].proxy.get(&app, "/ws").header(TOKEN_HEADER, &app.token).websocket().await;
         for fault in Fault::ALL {
             for replica in &replicas {
                 replica.uses_redis().await;

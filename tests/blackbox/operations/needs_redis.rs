@@ -32,17 +32,8 @@ impl Redis {
 
     async fn start(mut self) -> Self {
         let mut command = Command::new("redis-server");
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--unixsocket",
-            "socket",
-            "--save",
-            "",
-        ]);
-        command
-            .args(self.options.split(' '))
-            .current_dir(&self.folder);
+        command.args(["--bind", "127.0.0.1", "--unixsocket", "socket", "--save", ""]);
+        command.args(self.options.split(' ')).current_dir(&self.folder);
         let child = command.stdout(Stdio::null()).kill_on_drop(true).spawn();
         self.process = Some(child.expect("redis-server is installed"));
         eventually(async || !self.run("PING").await.is_empty()).await;
@@ -180,10 +171,7 @@ async fn a_stalled_redis_is_not_waited_for_again_until_it_answers() {
     }
     // Every wait that runs out counts as a failure, as does each of the pings meanwhile.
     let waits = failures(&first, "redis").await - before;
-    assert!(
-        (1..=5 + started.elapsed().as_secs()).contains(&waits),
-        "{waits}"
-    );
+    assert!((1..=5 + started.elapsed().as_secs()).contains(&waits), "{waits}");
     redis.signal(Signal::CONT);
     assert_shared(&stack, &first, &second).await;
 }
@@ -201,9 +189,7 @@ async fn a_server_that_takes_no_writes_is_dialled_anew() {
     let newest = async || {
         let clients = redis.run("CLIENT LIST TYPE normal").await;
         let pinging = clients.lines().filter(|line| line.contains("127.0.0.1"));
-        pinging
-            .map(|line| line.split(' ').next().unwrap().to_owned())
-            .collect::<String>()
+        pinging.map(|line| line.split(' ').next().unwrap().to_owned()).collect::<String>()
     };
     let before = newest().await;
     eventually(async || {
@@ -220,19 +206,13 @@ async fn planted_entries_admit_nobody_and_divert_nothing() {
     let (stack, redis) = (Stack::start(), Redis::new("--port PORT").start().await);
     let proxy = redis.proxy(&stack).start().await;
     let decoy = Server::echo();
-    let runner = format!(
-        r#"{{"value":{{"proxyUrl":"{}","apiKey":"k"}}}}"#,
-        decoy.url()
-    );
+    let runner = format!(r#"{{"value":{{"proxyUrl":"{}","apiKey":"k"}}}}"#, decoy.url());
     proxy.wait_for_log(SHARING).await;
     for value in [r#"{"value":true}"#, "nonsense", &runner] {
         let app = stack.private(Server::echo());
         let id = &app.sandbox.id;
         let hash = |bearer: &str| {
-            hex::encode(ring::digest::digest(
-                &ring::digest::SHA256,
-                bearer.as_bytes(),
-            ))
+            hex::encode(ring::digest::digest(&ring::digest::SHA256, bearer.as_bytes()))
         };
         for key in [
             format!("box-inbound:{id}"),
@@ -240,17 +220,11 @@ async fn planted_entries_admit_nobody_and_divert_nothing() {
             format!("box-auth-key-valid:{id}:{}", hash("wrong")),
             format!("box-auth-key-valid:{id}:{}", hash(API_KEY)),
         ] {
-            assert_eq!(
-                redis.run(&format!("SET proxy:{key} {value} EX 99")).await,
-                "OK"
-            );
+            assert_eq!(redis.run(&format!("SET proxy:{key} {value} EX 99")).await, "OK");
         }
         let enter = async |bearer| {
             let request = proxy.get(&app, "/");
-            request
-                .header(BEARER_HEADER, format!("Bearer {bearer}"))
-                .await
-                .status
+            request.header(BEARER_HEADER, format!("Bearer {bearer}")).await.status
         };
         assert_eq!(enter("wrong").await, 401);
         assert_eq!(enter(API_KEY).await, 200, "{value}");

@@ -65,14 +65,8 @@ async fn each_way_of_ending_access_closes_the_streams_that_rest_on_it() {
         (|_, app| app.revoke(), &CREDENTIALS),
         (|_, app| app.sandbox.set_inbound(false), &CREDENTIALS),
         (|_, app| app.sandbox.destroy(), &CREDENTIALS),
-        (
-            |_, app| drop(app.sandbox.private(app.port, app.guest.clone())),
-            &CREDENTIALS,
-        ),
-        (
-            |_, app| app.sandbox.remove_member(USER),
-            &["user", "fallback"],
-        ),
+        (|_, app| drop(app.sandbox.private(app.port, app.guest.clone())), &CREDENTIALS),
+        (|_, app| app.sandbox.remove_member(USER), &["user", "fallback"]),
         (|stack, _| stack.remove_bearer(API_KEY), &["key"]),
         (|_, _| (), &[]),
     ];
@@ -149,21 +143,17 @@ async fn a_grpc_upload_ends_even_if_its_client_holds_the_response_back() {
     let stack = Stack::start();
     let ended = CancellationToken::new();
     let told = ended.clone();
-    let app = stack.public(Server::router(Router::new().fallback(
-        async move |body: Body| {
-            tokio::spawn(async move {
-                body.collect().await.ok();
-                told.cancel();
-            });
-            endless_body()
-        },
-    )));
+    let app = stack.public(Server::router(Router::new().fallback(async move |body: Body| {
+        tokio::spawn(async move {
+            body.collect().await.ok();
+            told.cancel();
+        });
+        endless_body()
+    })));
     let proxy = rechecking(&stack).start().await;
     let mut client = Http2::to(&proxy).await.0.ready().await.unwrap();
     let request = http::Request::post(app.origin()).header("content-type", "application/grpc");
-    let (response, mut upload) = client
-        .send_request(request.body(()).unwrap(), false)
-        .unwrap();
+    let (response, mut upload) = client.send_request(request.body(()).unwrap(), false).unwrap();
     let _unread = patiently(response).await.unwrap();
     rechecked(&stack, 1).await;
     assert!(!ended.is_cancelled());

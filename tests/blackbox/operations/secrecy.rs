@@ -24,10 +24,7 @@ async fn present_credentials(proxy: &Proxy, app: &Preview, session: &str) {
     ] {
         proxy.every_kind(app, &[header]).await;
     }
-    for target in [
-        &app.token_path(),
-        "/?boxlite-access-token=MARKED%zz&a=MARKED",
-    ] {
+    for target in [&app.token_path(), "/?boxlite-access-token=MARKED%zz&a=MARKED"] {
         proxy.get(app, target).await;
         proxy.get(DOMAIN, target).await;
     }

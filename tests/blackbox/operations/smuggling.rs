@@ -54,8 +54,7 @@ async fn ambiguous_framing_is_refused_or_reaches_the_guest_with_one_reading() {
         let app = stack.public(Server::echo());
         let mut raw = proxy.raw().await;
         let head = open_head(&app, "/").replace("GET", "POST");
-        raw.send(format!("{head}{framing}\r\n\r\n0\r\n\r\n{SMUGGLED}"))
-            .await;
+        raw.send(format!("{head}{framing}\r\n\r\n0\r\n\r\n{SMUGGLED}")).await;
         raw.finish().await;
         let answer = raw.read_to_end().await;
         let seen = app.guest.seen();
@@ -151,9 +150,7 @@ async fn an_http2_body_cannot_outgrow_its_stated_length() {
     for length in [0, 3] {
         let mut client = Http2::to(&proxy).await.0.ready().await.unwrap();
         let request = http::Request::post(app.origin()).header("content-length", length);
-        let (response, mut body) = client
-            .send_request(request.body(()).unwrap(), false)
-            .unwrap();
+        let (response, mut body) = client.send_request(request.body(()).unwrap(), false).unwrap();
         pause(0.2).await;
         body.send_data(format!("abc{SMUGGLED}").into(), true).ok();
         let response = patiently(response).await;

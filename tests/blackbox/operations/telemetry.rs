@@ -25,11 +25,7 @@ async fn every_kind_of_request_has_a_span_and_a_log_record() {
     let (mut kinds, logs) = (Vec::new(), collector.logs());
     for span in collector.spans() {
         let of_span = |key| attribute(&span.attributes, key);
-        kinds.push(format!(
-            "{} {}",
-            span.name,
-            of_span("http.response.status_code")
-        ));
+        kinds.push(format!("{} {}", span.name, of_span("http.response.status_code")));
         assert_eq!(of_span("boxlite.box_id"), app.sandbox.id);
         let record = logs.iter().find(|record| record.span_id == span.span_id);
         let id = attribute(&record.unwrap().attributes, "request_id");

@@ -76,12 +76,7 @@ async fn a_renewed_certificate_is_served_and_a_broken_one_is_not() {
     let as_windows_saves = |pem: &str| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
     fs::write(proxy.path("cert.pem"), as_windows_saves(&certificate)).unwrap();
     proxy.wait_for_output("last good certificate").await;
-    eventually(async || {
-        status(&proxy).await["problems"]
-            .to_string()
-            .contains("TLS_")
-    })
-    .await;
+    eventually(async || status(&proxy).await["problems"].to_string().contains("TLS_")).await;
     assert!(handshakes(&old, &proxy).await);
 
     fs::write(proxy.path("key.pem"), as_windows_saves(&key)).unwrap();

@@ -35,9 +35,8 @@ async fn soak() {
     let proxy = start_in_cgroup(&stack, &usage.with_file_name("cgroup.procs")).await;
     let fresh = Sample::take(&proxy, &usage);
 
-    let hosts: Vec<_> = (0..SOCKET_BOXES)
-        .map(|serial| add_box(&stack, &format!("Socket{serial:06}")))
-        .collect();
+    let hosts: Vec<_> =
+        (0..SOCKET_BOXES).map(|serial| add_box(&stack, &format!("Socket{serial:06}"))).collect();
     let mut sockets = VecDeque::new();
     while sockets.len() < SOCKETS {
         sockets.extend(join_all(hosts.iter().map(|host| open_socket(&proxy, host))).await);

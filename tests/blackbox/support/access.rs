@@ -6,11 +6,7 @@ impl Proxy {
     /// The `Cookie` header of a new session, from the tunnel's token.
     pub async fn session(&self, app: &Preview) -> String {
         let reply = self.get(app, &app.token_path()).await;
-        reply
-            .cookie(SESSION_COOKIE)
-            .expect("a token earns a session")
-            .stripped()
-            .to_string()
+        reply.cookie(SESSION_COOKIE).expect("a token earns a session").stripped().to_string()
     }
 
     /// Sends a GET, a WebSocket upgrade and a `CONNECT` at once, each with these headers.
@@ -20,12 +16,7 @@ impl Proxy {
             self.get(&host, "/").upgrade().headers(headers),
             self.connect(&host).headers(headers),
         );
-        Replies {
-            http,
-            upgrade,
-            connect,
-            case: format!("{} with {headers:?}", host.as_ref()),
-        }
+        Replies { http, upgrade, connect, case: format!("{} with {headers:?}", host.as_ref()) }
     }
 }
 
@@ -60,14 +51,8 @@ impl Replies {
         assert_eq!(self.statuses(), [status; 3], "{self:#?}");
         self.http.assert_error(status, code);
         self.upgrade.assert_error(status, code);
-        assert_eq!(
-            self.connect.header("content-type"),
-            Some("text/plain; charset=utf-8")
-        );
-        assert_eq!(
-            self.connect.header("x-content-type-options"),
-            Some("nosniff")
-        );
+        assert_eq!(self.connect.header("content-type"), Some("text/plain; charset=utf-8"));
+        assert_eq!(self.connect.header("x-content-type-options"), Some("nosniff"));
         assert_eq!(self.connect.text().lines().count(), 1, "{self:#?}");
         let leaks = |reply: &Reply| reply.text().contains(Answer::INTERNAL_TEXT);
         assert!(!self.each().into_iter().any(leaks), "{self:#?}");

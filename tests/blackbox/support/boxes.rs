@@ -54,11 +54,7 @@ impl TestBox {
         let mut sandbox = Sandbox::new(guests.clone());
         sandbox.members.extend([USER.into(), API_KEY.into()]);
         platform.records().boxes.insert(id.into(), sandbox);
-        Self {
-            id: id.into(),
-            platform: platform.clone(),
-            guests,
-        }
+        Self { id: id.into(), platform: platform.clone(), guests }
     }
 
     /// Declares a public tunnel. On a port that had one, this starts a new generation.
@@ -75,13 +71,7 @@ impl TestBox {
         self.guests.0.lock().ports.insert(port, guest.clone());
         self.edit(|sandbox| sandbox.declare(port, token.clone()));
         let token = token.unwrap_or_default();
-        Preview {
-            host: self.host(port),
-            port,
-            token,
-            guest,
-            sandbox: self.clone(),
-        }
+        Preview { host: self.host(port), port, token, guest, sandbox: self.clone() }
     }
 
     /// The preview host of a port, declared or not.

@@ -151,9 +151,7 @@ pub struct Hold {
 impl Hold {
     /// Waits until this many calls have been decided and are being held.
     pub async fn reached(&mut self, calls: usize) {
-        patiently(self.held.wait_for(|held| *held >= calls))
-            .await
-            .unwrap();
+        patiently(self.held.wait_for(|held| *held >= calls)).await.unwrap();
     }
 
     pub fn release(self) {
@@ -193,10 +191,7 @@ impl Calls {
 
     /// Empties the record of calls.
     pub fn forget_calls(&self) {
-        self.0
-            .lock()
-            .values_mut()
-            .for_each(|script| script.seen.clear());
+        self.0.lock().values_mut().for_each(|script| script.seen.clear());
     }
 
     /// Gives this answer until [`Self::restore`].
@@ -233,16 +228,9 @@ impl Calls {
     fn hold_up_to(&self, call: Call, limit: usize) -> Hold {
         let (sender, receiver) = watch::channel(0);
         let released = CancellationToken::new();
-        let hold = Hold {
-            held: receiver,
-            _release: released.clone().drop_guard(),
-        };
+        let hold = Hold { held: receiver, _release: released.clone().drop_guard() };
         self.script(call, |script| {
-            script.gates.push(Gate {
-                limit,
-                held: sender,
-                released,
-            });
+            script.gates.push(Gate { limit, held: sender, released });
         });
         hold
     }
@@ -262,18 +250,12 @@ async fn intercept(State(calls): State<Calls>, request: Request, next: Next) -> 
     let (seen, request) = Seen::read(request).await;
     let (answer, delay, gate) = calls.script(call, |script| {
         script.seen.push(seen);
-        script
-            .gates
-            .retain(|gate| gate.limit > 0 && !gate.released.is_cancelled());
+        script.gates.retain(|gate| gate.limit > 0 && !gate.released.is_cancelled());
         let gate = script.gates.first_mut().map(|gate| {
             gate.limit -= 1;
             gate.clone()
         });
-        (
-            script.once.pop_front().or_else(|| script.always.clone()),
-            script.delay,
-            gate,
-        )
+        (script.once.pop_front().or_else(|| script.always.clone()), script.delay, gate)
     });
     let response = match answer {
         Some(answer) => answer.give().await,

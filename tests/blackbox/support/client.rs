@@ -32,31 +32,19 @@ pub struct Request {
 impl Request {
     pub fn new(port: u16, method: &str, host: impl AsRef<str>, target: &str) -> Self {
         let host = host.as_ref().to_owned();
-        let message = http::Request::builder()
-            .method(method)
-            .uri(target)
-            .header("host", &host);
-        Self {
-            port,
-            message: message.body(Body::empty()).unwrap(),
-            host,
-            jar: None,
-        }
+        let message = http::Request::builder().method(method).uri(target).header("host", &host);
+        Self { port, message: message.body(Body::empty()).unwrap(), host, jar: None }
     }
 
     /// Adds a header line, beside any of the same name.
     pub fn header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
         let value = HeaderValue::from_bytes(value.as_ref()).unwrap();
-        self.message
-            .headers_mut()
-            .append(HeaderName::try_from(name).unwrap(), value);
+        self.message.headers_mut().append(HeaderName::try_from(name).unwrap(), value);
         self
     }
 
     pub fn headers(self, lines: &[(&str, impl AsRef<[u8]>)]) -> Self {
-        lines
-            .iter()
-            .fold(self, |request, (name, value)| request.header(name, value))
+        lines.iter().fold(self, |request, (name, value)| request.header(name, value))
     }
 
     /// Looks like a browser's top-level navigation from the address bar.
@@ -85,16 +73,12 @@ impl Request {
     }
 
     pub fn json(self, body: &Value) -> Self {
-        self.header("content-type", "application/json")
-            .body(body.to_string())
+        self.header("content-type", "application/json").body(body.to_string())
     }
 
     pub fn form(self, fields: &[(&str, &str)]) -> Self {
-        let body = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(fields)
-            .finish();
-        self.header("content-type", "application/x-www-form-urlencoded")
-            .body(body)
+        let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.header("content-type", "application/x-www-form-urlencoded").body(body)
     }
 
     /// Sends the jar's cookies for this host, and stores those of the answer.
@@ -117,11 +101,7 @@ impl Request {
 
     /// Returns as soon as the head has arrived.
     pub async fn stream(self) -> Response<Incoming> {
-        Connection::open(self.port)
-            .await
-            .stream(self)
-            .await
-            .unwrap()
+        Connection::open(self.port).await.stream(self).await.unwrap()
     }
 
     /// Opens a WebSocket, which must be accepted.
@@ -144,10 +124,7 @@ impl Request {
         );
         let upgraded = hyper::upgrade::on(response).await.unwrap();
         let parts = upgraded.downcast::<TokioIo<TcpStream>>().unwrap();
-        Raw {
-            stream: parts.io.into_inner(),
-            unread: parts.read_buf.into(),
-        }
+        Raw { stream: parts.io.into_inner(), unread: parts.read_buf.into() }
     }
 }
 
@@ -165,11 +142,7 @@ pub struct Connection(SendRequest<Body>);
 impl Connection {
     pub async fn open(port: u16) -> Self {
         let stream = TokioIo::new(Raw::connect(port).await.stream);
-        let (sender, driver) = Builder::new()
-            .max_headers(1024)
-            .handshake(stream)
-            .await
-            .unwrap();
+        let (sender, driver) = Builder::new().max_headers(1024).handshake(stream).await.unwrap();
         tokio::spawn(driver.with_upgrades());
         Self(sender)
     }
@@ -200,11 +173,7 @@ impl Reply {
     pub async fn read(response: Response<Incoming>) -> Self {
         let (head, body) = response.into_parts();
         let body = patiently(body.collect()).await.unwrap().to_bytes();
-        Self {
-            status: head.status,
-            headers: head.headers,
-            body,
-        }
+        Self { status: head.status, headers: head.headers, body }
     }
 
     #[track_caller]
@@ -215,15 +184,12 @@ impl Reply {
     /// Every line of a header that may be repeated.
     pub fn all(&self, name: &str) -> Vec<&str> {
         let lines = self.headers.get_all(name).iter();
-        lines
-            .map(|line| str::from_utf8(line.as_bytes()).unwrap())
-            .collect()
+        lines.map(|line| str::from_utf8(line.as_bytes()).unwrap()).collect()
     }
 
     #[track_caller]
     pub fn location(&self) -> &str {
-        self.header("location")
-            .unwrap_or_else(|| panic!("not a redirect: {self:?}"))
+        self.header("location").unwrap_or_else(|| panic!("not a redirect: {self:?}"))
     }
 
     /// The cookie of this name that it sets.
@@ -250,10 +216,7 @@ impl Reply {
     #[track_caller]
     pub fn assert_error(&self, status: u16, code: &str) -> &Self {
         let body = self.assert_status(status).json();
-        assert!(
-            body["statusCode"] == status && body["code"] == code,
-            "not {code}: {self:?}"
-        );
+        assert!(body["statusCode"] == status && body["code"] == code, "not {code}: {self:?}");
         self
     }
 }
@@ -261,8 +224,5 @@ impl Reply {
 /// Checks that a message makes the round trip.
 pub async fn assert_echoes(socket: &mut WebSocket) {
     socket.send(Message::text("hello")).await.unwrap();
-    assert_eq!(
-        patiently(socket.next()).await.unwrap().unwrap(),
-        Message::text("hello")
-    );
+    assert_eq!(patiently(socket.next()).await.unwrap().unwrap(), Message::text("hello"));
 }

@@ -15,19 +15,12 @@ pub struct Jar(Arc<Mutex<BTreeMap<String, BTreeMap<String, String>>>>);
 impl Jar {
     /// A host's cookies, by name.
     pub fn cookies(&self, host: impl AsRef<str>) -> BTreeMap<String, String> {
-        self.0
-            .lock()
-            .get(without_port(host.as_ref()))
-            .cloned()
-            .unwrap_or_default()
+        self.0.lock().get(without_port(host.as_ref())).cloned().unwrap_or_default()
     }
 
     /// The `Cookie` header for a host.
     pub fn header(&self, host: impl AsRef<str>) -> Option<String> {
-        let pairs = self
-            .cookies(host)
-            .into_iter()
-            .map(|(name, value)| format!("{name}={value}"));
+        let pairs = self.cookies(host).into_iter().map(|(name, value)| format!("{name}={value}"));
         pairs.reduce(|header, pair| format!("{header}; {pair}"))
     }
 

@@ -73,11 +73,7 @@ pub const PATIENCE: Duration = Duration::from_secs(40);
 pub fn patiently<T>(future: impl IntoFuture<Output = T>) -> impl Future<Output = T> {
     let caller = std::panic::Location::caller();
     let limited = tokio::time::timeout(PATIENCE, future);
-    async move {
-        limited
-            .await
-            .unwrap_or_else(|_| panic!("gave up waiting at {caller}"))
-    }
+    async move { limited.await.unwrap_or_else(|_| panic!("gave up waiting at {caller}")) }
 }
 
 /// Waits until `condition` holds: `eventually(async || stack.count(Call::Dial) == 2).await`.
@@ -92,9 +88,7 @@ pub fn eventually(mut condition: impl AsyncFnMut() -> bool) -> impl Future<Outpu
 
 /// Whether `future` is unfinished a moment from now. Load can make this true, but never false.
 pub async fn still_pending(future: impl IntoFuture) -> bool {
-    tokio::time::timeout(Duration::from_millis(200), future)
-        .await
-        .is_err()
+    tokio::time::timeout(Duration::from_millis(200), future).await.is_err()
 }
 
 /// For a test that opens thousands of sockets.
@@ -114,11 +108,6 @@ pub fn endless_body() -> axum::body::Body {
 /// A header's value, which must not be repeated.
 #[track_caller]
 fn only_header<'a>(headers: &'a http::HeaderMap, name: &str) -> Option<&'a str> {
-    assert!(
-        headers.get_all(name).iter().count() <= 1,
-        "{name} is repeated in {headers:?}"
-    );
-    headers
-        .get(name)
-        .map(|value| str::from_utf8(value.as_bytes()).unwrap())
+    assert!(headers.get_all(name).iter().count() <= 1, "{name} is repeated in {headers:?}");
+    headers.get(name).map(|value| str::from_utf8(value.as_bytes()).unwrap())
 }

@@ -46,10 +46,7 @@ impl Launch {
         // Files, unlike pipes, never make the program wait for the test.
         let output = TempDir::new().unwrap();
         let file = |name| File::create(output.path().join(name)).unwrap();
-        self.command
-            .stdin(Stdio::null())
-            .stdout(file("stdout"))
-            .stderr(file("stderr"));
+        self.command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr"));
         Program {
             child: Mutex::new(self.command.spawn().unwrap()),
             folder: self.folder,
@@ -62,16 +59,8 @@ impl Launch {
     pub async fn start(self) -> Proxy {
         let program = self.spawn();
         let listening = program.wait_for_log("listening").await;
-        let port = |name| {
-            listening[name]
-                .as_u64()
-                .map(|port| u16::try_from(port).unwrap())
-        };
-        Proxy {
-            port: port("port").unwrap(),
-            admin_port: port("admin_port"),
-            program,
-        }
+        let port = |name| listening[name].as_u64().map(|port| u16::try_from(port).unwrap());
+        Proxy { port: port("port").unwrap(), admin_port: port("admin_port"), program }
     }
 }
 
@@ -93,10 +82,7 @@ impl Program {
     /// The same through a wrapper that ends by executing it, such as a shell that sets limits.
     pub fn through(mut command: Command) -> Launch {
         let folder = TempDir::new().unwrap();
-        command
-            .env_clear()
-            .env("HOME", folder.path())
-            .current_dir(folder.path());
+        command.env_clear().env("HOME", folder.path()).current_dir(folder.path());
         Launch { command, folder }
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("PROXY_BIND", "127.0.0.1")
@@ -122,27 +108,19 @@ impl Program {
 
     /// The JSON lines logged so far.
     pub fn logs(&self) -> Vec<Value> {
-        self.stderr()
-            .lines()
-            .filter_map(|line| serde_json::from_str(line).ok())
-            .collect()
+        self.stderr().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     /// Waits for a log line with exactly this message.
     pub async fn wait_for_log(&self, message: &str) -> Value {
-        let find = || {
-            self.logs()
-                .into_iter()
-                .find(|line| line["message"] == message)
-        };
+        let find = || self.logs().into_iter().find(|line| line["message"] == message);
         self.wait_until(|| find().is_some()).await;
         find().unwrap()
     }
 
     /// Waits for this text anywhere in its output.
     pub async fn wait_for_output(&self, text: &str) {
-        self.wait_until(|| self.stdout().contains(text) || self.stderr().contains(text))
-            .await;
+        self.wait_until(|| self.stdout().contains(text) || self.stderr().contains(text)).await;
     }
 
     async fn wait_until(&self, condition: impl Fn() -> bool) {
@@ -217,19 +195,11 @@ impl Proxy {
     /// A GET of an absolute URL, such as a redirect's, sent to this replica whatever its port.
     pub fn visit(&self, url: &str) -> Request {
         let url: Uri = url.parse().unwrap();
-        self.get(
-            url.authority().unwrap(),
-            url.path_and_query().unwrap().as_str(),
-        )
+        self.get(url.authority().unwrap(), url.path_and_query().unwrap().as_str())
     }
 
     pub fn admin(&self, target: &str) -> Request {
-        Request::new(
-            self.admin_port.expect("ADMIN_PORT is set"),
-            "GET",
-            "localhost",
-            target,
-        )
+        Request::new(self.admin_port.expect("ADMIN_PORT is set"), "GET", "localhost", target)
     }
 
     /// The URL that a browser or curl would use.

@@ -16,10 +16,7 @@ pub struct Raw {
 impl Raw {
     pub fn new(stream: TcpStream) -> Self {
         stream.set_nodelay(true).ok();
-        Self {
-            stream,
-            unread: Vec::new(),
-        }
+        Self { stream, unread: Vec::new() }
     }
 
     pub async fn connect(port: u16) -> Self {
@@ -27,9 +24,7 @@ impl Raw {
     }
 
     pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        patiently(self.stream.write_all(bytes.as_ref()))
-            .await
-            .unwrap();
+        patiently(self.stream.write_all(bytes.as_ref())).await.unwrap();
     }
 
     /// Half-closes: nothing more will be sent.
@@ -43,11 +38,7 @@ impl Raw {
             if let Some(at) = memchr::memmem::find(&self.unread, end.as_bytes()) {
                 return self.take(at + end.len());
             }
-            assert!(
-                self.fill().await,
-                "closed before {end:?}, after {:?}",
-                self.take_all()
-            );
+            assert!(self.fill().await, "closed before {end:?}, after {:?}", self.take_all());
         }
     }
 
@@ -65,9 +56,7 @@ impl Raw {
     /// Sends everything back, then half-closes. `Server::raw(Raw::echo)` is a TCP echo server.
     pub async fn echo(mut self) {
         let (mut reader, mut writer) = self.stream.split();
-        tokio::io::copy(&mut self.unread.as_slice().chain(&mut reader), &mut writer)
-            .await
-            .ok();
+        tokio::io::copy(&mut self.unread.as_slice().chain(&mut reader), &mut writer).await.ok();
     }
 
     async fn fill(&mut self) -> bool {

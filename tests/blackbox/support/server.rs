@@ -59,9 +59,7 @@ impl Server {
         let port = ReservedPort::new();
         let router = make(&url(&port));
         Self::start(port, move |listener| {
-            boxgate_devstack::serve(listener, router.clone())
-                .map(drop)
-                .boxed()
+            boxgate_devstack::serve(listener, router.clone()).map(drop).boxed()
         })
     }
 
@@ -117,12 +115,8 @@ impl Server {
         port: ReservedPort,
         serve: impl Fn(TcpListener) -> BoxFuture<'static, ()> + Send + Sync + 'static,
     ) -> Self {
-        let inner = Inner {
-            port,
-            serve: Box::new(serve),
-            task: Mutex::default(),
-            seen: Arc::default(),
-        };
+        let inner =
+            Inner { port, serve: Box::new(serve), task: Mutex::default(), seen: Arc::default() };
         let server = Self(Arc::new(inner));
         server.up();
         server
@@ -138,12 +132,7 @@ impl Server {
 
     /// A request straight to this server, past the proxy.
     pub fn request(&self, method: &str, target: &str) -> Request {
-        Request::new(
-            self.port(),
-            method,
-            format!("127.0.0.1:{}", self.port()),
-            target,
-        )
+        Request::new(self.port(), method, format!("127.0.0.1:{}", self.port()), target)
     }
 
     /// Closes its connections and refuses new ones. The port stays its own.
@@ -173,9 +162,7 @@ impl Server {
 
     #[track_caller]
     pub fn last(&self) -> Seen {
-        self.seen()
-            .pop()
-            .expect("no request has reached this echo server")
+        self.seen().pop().expect("no request has reached this echo server")
     }
 }
 

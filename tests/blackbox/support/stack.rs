@@ -70,10 +70,7 @@ impl Stack {
     /// A running box with no tunnels.
     pub fn add_box(&self) -> TestBox {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
-        self.add_box_named(&format!(
-            "TestBox{:05}",
-            SERIAL.fetch_add(1, Ordering::Relaxed)
-        ))
+        self.add_box_named(&format!("TestBox{:05}", SERIAL.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub fn add_box_named(&self, id: &str) -> TestBox {
@@ -81,10 +78,7 @@ impl Stack {
     }
 
     pub fn add_bearer(&self, bearer: &str, principal: Principal) {
-        self.platform
-            .records()
-            .bearers
-            .insert(bearer.into(), principal);
+        self.platform.records().bearers.insert(bearer.into(), principal);
     }
 
     pub fn remove_bearer(&self, bearer: &str) {
@@ -93,14 +87,8 @@ impl Stack {
 
     /// Presses the IdP's button as `user`, and returns the callback URL that it redirects to.
     pub async fn approve(&self, authorize_url: &str, user: &str) -> String {
-        let target = authorize_url
-            .strip_prefix(&self.idp.url())
-            .expect("a URL of this IdP");
-        let reply = self
-            .idp
-            .request("POST", target)
-            .form(&[("user", user)])
-            .await;
+        let target = authorize_url.strip_prefix(&self.idp.url()).expect("a URL of this IdP");
+        let reply = self.idp.request("POST", target).form(&[("user", user)]).await;
         reply.assert_status(303).location().to_owned()
     }
 }

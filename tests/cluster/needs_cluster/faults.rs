@@ -14,9 +14,7 @@ async fn bad_and_deleted_inputs_leave_previews_up() {
     let visitor = Visitor::sign_in(&release, &release.service()).await;
     let traffic = visitor.keep_visiting(vec![release.service()]);
 
-    release
-        .configure(json!({"apiKey": from_secret("key")}))
-        .await;
+    release.configure(json!({"apiKey": from_secret("key")})).await;
     release.await_reason("SecretNotFound").await;
     release.await_event("key value of Secret key").await;
     assert!(
@@ -38,25 +36,15 @@ async fn bad_and_deleted_inputs_leave_previews_up() {
 
     // A replica that starts with no resource and no controller still serves the same sessions.
     let before = release.status().await;
-    release
-        .kubectl("scale deployment boxgate-controller --replicas 0")
-        .await;
+    release.kubectl("scale deployment boxgate-controller --replicas 0").await;
     release.kubectl("delete ppc boxgate").await;
-    release
-        .kubectl("scale deployment boxgate --replicas 3")
-        .await;
-    release
-        .kubectl("rollout status deployment boxgate --timeout 60s")
-        .await;
+    release.kubectl("scale deployment boxgate --replicas 3").await;
+    release.kubectl("rollout status deployment boxgate --timeout 60s").await;
     for replica in release.pods("proxy").await {
         assert_eq!(visitor.visit(&replica.address()).await, Ok(200));
     }
-    release
-        .kubectl("scale deployment boxgate-controller --replicas 1")
-        .await;
-    release
-        .configure(json!({"apiKey": from_secret("key")}))
-        .await;
+    release.kubectl("scale deployment boxgate-controller --replicas 1").await;
+    release.configure(json!({"apiKey": from_secret("key")})).await;
     release.settle().await;
     assert_eq!(release.status().await["keys"], before["keys"]);
     traffic.assert_unbroken().await;
@@ -68,10 +56,7 @@ async fn bad_and_deleted_inputs_leave_previews_up() {
         until(Ok(401), async || visitor.visit(&replica.address()).await).await;
     }
     assert_eq!(
-        Visitor::sign_in(&release, &release.service())
-            .await
-            .visit(&release.service())
-            .await,
+        Visitor::sign_in(&release, &release.service()).await.visit(&release.service()).await,
         Ok(200)
     );
 }
@@ -83,9 +68,7 @@ async fn a_secret_of_someone_else_is_never_overwritten() {
     let reason = async || release.condition("other", "Ready").await.0;
     release.set_secret("key", "key").await;
     release.set_secret("other-live", "theirs").await;
-    release
-        .apply(config("other", &json!({"apiKey": from_secret("key")})))
-        .await;
+    release.apply(config("other", &json!({"apiKey": from_secret("key")}))).await;
     until("SecretConflict", reason).await;
     assert_eq!(release.secret("other-live", "value").await, "theirs");
 

@@ -11,17 +11,9 @@ use crate::support::visitor::{PUBLIC_HOST, get, status};
 #[ignore = "needs a cluster"]
 async fn the_demo_serves_a_preview_and_then_the_controller_writes_nothing() {
     let release = Release::demo("demo", "").await;
-    assert_eq!(
-        status(get(&release.service(), PUBLIC_HOST, "/")).await,
-        Ok(200)
-    );
+    assert_eq!(status(get(&release.service(), PUBLIC_HOST, "/")).await, Ok(200));
     assert!(release.helm("test boxgate --logs").await.contains("200 OK"));
-    assert!(
-        release
-            .helm("get notes boxgate")
-            .await
-            .contains(PUBLIC_HOST)
-    );
+    assert!(release.helm("get notes boxgate").await.contains(PUBLIC_HOST));
 
     let versions = "get ppc,secrets,pods -l app.kubernetes.io/component!=test -o jsonpath={.items[*].metadata.resourceVersion}";
     let written = async || {
@@ -47,12 +39,7 @@ async fn the_demo_serves_a_preview_and_then_the_controller_writes_nothing() {
         release.try_kubectl(&words, "").await.is_ok()
     };
     assert!(can("get secrets").await);
-    for forbidden in [
-        "get secrets -n default",
-        "delete secrets",
-        "create pods",
-        "update ppc",
-    ] {
+    for forbidden in ["get secrets -n default", "delete secrets", "create pods", "update ppc"] {
         assert!(!can(forbidden).await, "{forbidden}");
     }
     let [replica, _] = release.replicas().await;
@@ -81,21 +68,11 @@ async fn the_proxy_serves_a_wildcard_certificate() {
         "",
     )
     .await;
-    release
-        .kubectl(&format!(
-            "create secret tls wildcard --key {key} --cert {certificate}"
-        ))
-        .await;
-    release
-        .install("--set replicas=1,domain=dev.localhost,tls.existingSecret=wildcard")
-        .await;
+    release.kubectl(&format!("create secret tls wildcard --key {key} --cert {certificate}")).await;
+    release.install("--set replicas=1,domain=dev.localhost,tls.existingSecret=wildcard").await;
 
     let curl = format!(
         "curl -fsS --retry 5 --retry-connrefused --cacert {certificate} --connect-to ::boxgate.tls.svc.cluster.local:"
     );
-    assert!(
-        line(&format!("{curl} https://{PUBLIC_HOST}/"), "")
-            .await
-            .contains(PUBLIC_HOST)
-    );
+    assert!(line(&format!("{curl} https://{PUBLIC_HOST}/"), "").await.contains(PUBLIC_HOST));
 }

@@ -19,9 +19,7 @@ async fn keys_signers_and_sign_in_change_under_traffic_and_an_epoch_signs_everyo
     let mut socket = visitor.open_socket(&other).await;
     let traffic = visitor.keep_visiting(vec![one.clone(), other.clone()]);
 
-    release
-        .configure(json!({"cookieKeys": {"rotateEvery": "1s"}}))
-        .await;
+    release.configure(json!({"cookieKeys": {"rotateEvery": "1s"}})).await;
     until(true, async || replicas[0].status().await.keys.len() > 3).await;
 
     let signer = Signer::new().await;
@@ -30,16 +28,9 @@ async fn keys_signers_and_sign_in_change_under_traffic_and_an_epoch_signs_everyo
     release.configure(spec.clone()).await;
     release.settle().await;
     let request = signer.sign().await;
-    let answer = lookup(&one, request.clone())
-        .send()
-        .await
-        .unwrap()
-        .json::<serde_json::Value>()
-        .await;
-    assert_eq!(
-        answer.unwrap(),
-        json!({"ok": true, "nodes": [{"node": "pip", "unread": 2}]})
-    );
+    let answer =
+        lookup(&one, request.clone()).send().await.unwrap().json::<serde_json::Value>().await;
+    assert_eq!(answer.unwrap(), json!({"ok": true, "nodes": [{"node": "pip", "unread": 2}]}));
     assert_eq!(status(lookup(&other, request.clone())).await, Ok(401));
 
     // The bundled Redis keeps its nonces, so lookups resume as soon as it is back.
@@ -47,9 +38,7 @@ async fn keys_signers_and_sign_in_change_under_traffic_and_an_epoch_signs_everyo
     until(Ok(200), async || signer.look_up(&other).await).await;
     assert_eq!(status(lookup(&other, request)).await, Ok(401));
 
-    release
-        .set_secret("signers", &Signer::new().await.allowed_line())
-        .await;
+    release.set_secret("signers", &Signer::new().await.allowed_line()).await;
     for address in [&one, &other] {
         until(Ok(401), async || signer.look_up(address).await).await;
     }
@@ -73,15 +62,9 @@ async fn keys_signers_and_sign_in_change_under_traffic_and_an_epoch_signs_everyo
     spec["cookieKeys"] = json!({"epoch": 1});
     release.configure(spec).await;
     release.settle().await;
-    assert_eq!(
-        [visitor.visit(&one).await, visitor.visit(&other).await],
-        [Ok(401), Ok(401)]
-    );
+    assert_eq!([visitor.visit(&one).await, visitor.visit(&other).await], [Ok(401), Ok(401)]);
     socket.await_close().await;
-    assert_eq!(
-        Visitor::sign_in(&release, &one).await.visit(&other).await,
-        Ok(200)
-    );
+    assert_eq!(Visitor::sign_in(&release, &one).await.visit(&other).await, Ok(200));
     assert_eq!(release.replicas().await, replicas);
     assert_the_chart_uses_real_metrics(&release, &replicas[0]).await;
 }
@@ -99,10 +82,7 @@ async fn assert_the_chart_uses_real_metrics(release: &Release, replica: &Pod) {
                 .iter()
                 .find_map(|end| metric.strip_suffix(end))
                 .unwrap_or(metric);
-            assert!(
-                scraped.contains(&format!("# TYPE {family} ")),
-                "{file} uses {metric}"
-            );
+            assert!(scraped.contains(&format!("# TYPE {family} ")), "{file} uses {metric}");
         }
     }
 }

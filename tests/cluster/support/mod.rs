@@ -26,25 +26,16 @@ pub async fn within<T: PartialEq<E> + Debug, E: Debug>(
         if observed == expected {
             return;
         }
-        assert!(
-            Instant::now() < deadline,
-            "expected {expected:?}, and still see {observed:?}"
-        );
+        assert!(Instant::now() < deadline, "expected {expected:?}, and still see {observed:?}");
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }
 
 /// Makes a new connection for each request, so that a Service picks a Pod each time.
 pub fn http() -> reqwest::Client {
-    #[expect(
-        deprecated,
-        reason = "ring is the one provider that the workspace builds"
-    )]
+    #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .pool_max_idle_per_host(0);
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
     client
         .redirect(reqwest::redirect::Policy::none())
         .timeout(Duration::from_secs(15))

@@ -53,9 +53,7 @@ impl Release {
 
     pub async fn demo_with_box_api(namespace: &'static str, flags: &str) -> Self {
         let release = Self::prepare(namespace).await;
-        release
-            .kubectl("create configmap data --from-file examples/box-api-data")
-            .await;
+        release.kubectl("create configmap data --from-file examples/box-api-data").await;
         // The cluster has no provisioner, and its /var/lib is its own.
         let path = format!("/var/lib/volumes/{namespace}");
         line(&format!("install -d -o 65532 {path}"), "").await;
@@ -71,10 +69,8 @@ impl Release {
     }
 
     pub async fn install(&self, flags: &str) {
-        self.helm(&format!(
-            "install boxgate charts/boxgate --wait --timeout 180s {DEMO} {flags}"
-        ))
-        .await;
+        self.helm(&format!("install boxgate charts/boxgate --wait --timeout 180s {DEMO} {flags}"))
+            .await;
         self.settle().await;
     }
 
@@ -95,9 +91,7 @@ impl Release {
     }
 
     pub async fn apply(&self, object: Value) {
-        self.try_kubectl("apply -f -", &object.to_string())
-            .await
-            .unwrap();
+        self.try_kubectl("apply -f -", &object.to_string()).await.unwrap();
     }
 
     pub async fn configure(&self, spec: Value) {
@@ -114,12 +108,8 @@ impl Release {
 
     pub async fn secret(&self, name: &str, key: &str) -> String {
         let secret = self.get(&format!("secret {name}")).await;
-        String::from_utf8(
-            BASE64_STANDARD
-                .decode(secret["data"][key].as_str().unwrap())
-                .unwrap(),
-        )
-        .unwrap()
+        String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap())
+            .unwrap()
     }
 
     pub async fn status(&self) -> Value {
@@ -129,10 +119,7 @@ impl Release {
     /// A condition's reason and message, once it describes the present spec.
     pub async fn condition(&self, config: &str, kind: &str) -> (String, String) {
         let config = self.get(&format!("ppc {config}")).await;
-        let mut conditions = config["status"]["conditions"]
-            .as_array()
-            .into_iter()
-            .flatten();
+        let mut conditions = config["status"]["conditions"].as_array().into_iter().flatten();
         let current = |condition: &&Value| {
             condition["type"] == kind
                 && condition["observedGeneration"] == config["metadata"]["generation"]
@@ -152,19 +139,12 @@ impl Release {
     }
 
     pub async fn await_event(&self, text: &str) {
-        until(true, async || {
-            self.kubectl("events --for ppc/boxgate")
-                .await
-                .contains(text)
-        })
-        .await;
+        until(true, async || self.kubectl("events --for ppc/boxgate").await.contains(text)).await;
     }
 
     /// The Pods of a component that are not shutting down.
     pub async fn pods(&self, component: &str) -> Vec<Pod> {
-        let list = self
-            .get(&format!("pods -l app.kubernetes.io/component={component}"))
-            .await;
+        let list = self.get(&format!("pods -l app.kubernetes.io/component={component}")).await;
         let pods = list["items"].as_array().unwrap().iter();
         pods.filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
             .map(|pod| Pod {
@@ -209,10 +189,7 @@ impl Drop for Release {
         if std::thread::panicking() {
             eprintln!("{}", kubectl("get pods -o wide"));
             eprintln!("{}", kubectl("describe ppc"));
-            eprintln!(
-                "{}",
-                kubectl("logs --prefix --tail 20 -l app.kubernetes.io/name=boxgate")
-            );
+            eprintln!("{}", kubectl("logs --prefix --tail 20 -l app.kubernetes.io/name=boxgate"));
         }
         kubectl("delete deployments,statefulsets --all --wait=false");
     }
@@ -224,10 +201,7 @@ impl Pod {
     }
 
     pub async fn admin(&self, path: &str) -> String {
-        let response = http()
-            .get(format!("http://{}:9090{path}", self.ip))
-            .send()
-            .await;
+        let response = http().get(format!("http://{}:9090{path}", self.ip)).send().await;
         response.unwrap().text().await.unwrap()
     }
 
@@ -237,10 +211,7 @@ impl Pod {
 
     pub async fn signal(&self, signal: &str) {
         line(
-            &format!(
-                "ctr --namespace k8s.io tasks kill --signal {signal} {}",
-                self.container
-            ),
+            &format!("ctr --namespace k8s.io tasks kill --signal {signal} {}", self.container),
             "",
         )
         .await;

@@ -20,31 +20,17 @@ impl Signer {
     pub async fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let key = folder.path().join("key").display().to_string();
-        run(
-            &["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", &key],
-            "",
-        )
-        .await
-        .unwrap();
-        Self {
-            key,
-            _folder: folder,
-        }
+        run(&["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", &key], "").await.unwrap();
+        Self { key, _folder: folder }
     }
 
     pub fn allowed_line(&self) -> String {
-        format!(
-            "pip {}",
-            std::fs::read_to_string(format!("{}.pub", self.key)).unwrap()
-        )
+        format!("pip {}", std::fs::read_to_string(format!("{}.pub", self.key)).unwrap())
     }
 
     pub async fn sign(&self) -> HeaderMap {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
-        let (time, nonce) = (
-            now.as_secs().to_string(),
-            format!("{:032x}", now.as_nanos()),
-        );
+        let (time, nonce) = (now.as_secs().to_string(), format!("{:032x}", now.as_nanos()));
         let command = format!("ssh-keygen -Y sign -n box-api -f {}", self.key);
         let armor = line(&command, &format!("GET\n{PATH}\n\n{time}\n{nonce}")).await;
         let values = [
@@ -55,12 +41,7 @@ impl Signer {
         ];
         values
             .into_iter()
-            .map(|(name, value)| {
-                (
-                    format!("x-box-{name}").parse().unwrap(),
-                    value.parse().unwrap(),
-                )
-            })
+            .map(|(name, value)| (format!("x-box-{name}").parse().unwrap(), value.parse().unwrap()))
             .collect()
     }
 

@@ -31,19 +31,13 @@ pub struct Traffic {
 }
 
 pub fn get(address: &str, host: &str, target: &str) -> reqwest::RequestBuilder {
-    http()
-        .get(format!("http://{address}{target}"))
-        .header("host", host)
+    http().get(format!("http://{address}{target}")).header("host", host)
 }
 
 pub async fn status(request: reqwest::RequestBuilder) -> Result<u16, String> {
     let response = request.send().await.map_err(|error| format!("{error:?}"))?;
     let status = response.status().as_u16();
-    response
-        .bytes()
-        .await
-        .map(|_| status)
-        .map_err(|error| format!("{error:?}"))
+    response.bytes().await.map(|_| status).map_err(|error| format!("{error:?}"))
 }
 
 impl Visitor {
@@ -51,34 +45,16 @@ impl Visitor {
         let key = release.secret("boxgate-demo", "api-key").await;
         let hash = digest(&SHA256, format!("boxgate-demo-token:{key}").as_bytes());
         let token = format!("blt_{}", BASE64_URL_SAFE_NO_PAD.encode(hash));
-        Self {
-            cookie: String::new(),
-            token,
-        }
-        .again(address)
-        .await
-        .unwrap()
+        Self { cookie: String::new(), token }.again(address).await.unwrap()
     }
 
     /// A new session, from this replica.
     async fn again(&self, address: &str) -> Result<Self, String> {
         let request = get(address, PRIVATE_HOST, "/").header("x-boxlite-access-token", &self.token);
         let response = request.send().await.map_err(|error| format!("{error:?}"))?;
-        let cookie = response
-            .headers()
-            .get("set-cookie")
-            .ok_or(format!("{response:?}"))?;
-        let cookie = cookie
-            .to_str()
-            .unwrap()
-            .split(';')
-            .next()
-            .unwrap()
-            .to_owned();
-        Ok(Self {
-            cookie,
-            token: self.token.clone(),
-        })
+        let cookie = response.headers().get("set-cookie").ok_or(format!("{response:?}"))?;
+        let cookie = cookie.to_str().unwrap().split(';').next().unwrap().to_owned();
+        Ok(Self { cookie, token: self.token.clone() })
     }
 
     pub async fn visit(&self, address: &str) -> Result<u16, String> {
@@ -86,19 +62,10 @@ impl Visitor {
     }
 
     pub async fn open_socket(&self, address: &str) -> Socket {
-        let mut request = format!("ws://{PRIVATE_HOST}/ws")
-            .into_client_request()
-            .unwrap();
-        request
-            .headers_mut()
-            .insert("cookie", self.cookie.parse().unwrap());
+        let mut request = format!("ws://{PRIVATE_HOST}/ws").into_client_request().unwrap();
+        request.headers_mut().insert("cookie", self.cookie.parse().unwrap());
         let stream = TcpStream::connect(address).await.unwrap();
-        Socket(
-            tokio_tungstenite::client_async(request, stream)
-                .await
-                .unwrap()
-                .0,
-        )
+        Socket(tokio_tungstenite::client_async(request, stream).await.unwrap().0)
     }
 
     /// Takes this cookie to each address in turn, and with it one just issued by the address before.
@@ -113,10 +80,7 @@ impl Visitor {
                     Ok(visitor) => newest = visitor,
                     Err(fault) => outcomes.push(Err(fault)),
                 }
-                if tokio::time::timeout(Duration::from_millis(20), &mut stopped)
-                    .await
-                    .is_ok()
-                {
+                if tokio::time::timeout(Duration::from_millis(20), &mut stopped).await.is_ok() {
                     break;
                 }
             }
@@ -144,14 +108,7 @@ impl Traffic {
     pub async fn assert_unbroken(self) {
         self.stop.send(()).unwrap();
         let outcomes = self.outcomes.await.unwrap();
-        let failures: Vec<_> = outcomes
-            .iter()
-            .filter(|&outcome| *outcome != Ok(200))
-            .collect();
-        assert!(
-            failures.is_empty() && outcomes.len() > 10,
-            "of {}: {failures:?}",
-            outcomes.len()
-        );
+        let failures: Vec<_> = outcomes.iter().filter(|&outcome| *outcome != Ok(200)).collect();
+        assert!(failures.is_empty() && outcomes.len() > 10, "of {}: {failures:?}", outcomes.len());
     }
 }

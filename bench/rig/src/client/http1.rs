@@ -41,16 +41,8 @@ impl Requests {
             (upload > 0).then(|| format!("Content-Length: {upload}")),
             reconnects.then(|| "Connection: close".to_owned()),
         ];
-        let extra: String = extra
-            .into_iter()
-            .flatten()
-            .map(|line| line + "\r\n")
-            .collect();
-        let prefix = if options.or("private", false)? {
-            "Prv"
-        } else {
-            "Box"
-        };
+        let extra: String = extra.into_iter().flatten().map(|line| line + "\r\n").collect();
+        let prefix = if options.or("private", false)? { "Prv" } else { "Box" };
         let boxes: usize = options.or("boxes", 1)?;
         Ok(Arc::new(Self {
             proxy: Proxy::from_options(options)?,

@@ -35,11 +35,8 @@ impl Connection {
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(driver);
-        let mut request = Request::get(format!(
-            "{}://{}/1k",
-            proxy.scheme(),
-            host(&box_id("Box", 0), HTTP_PORT)
-        ));
+        let mut request =
+            Request::get(format!("{}://{}/1k", proxy.scheme(), host(&box_id("Box", 0), HTTP_PORT)));
         for (name, value) in HEADERS {
             request = request.header(name, value);
         }
@@ -60,10 +57,7 @@ impl Connection {
             length += data.len();
             body.flow_control().release_capacity(data.len())?;
         }
-        Ok(Reply {
-            status: head.status.as_u16(),
-            length,
-        })
+        Ok(Reply { status: head.status.as_u16(), length })
     }
 }
 
@@ -76,10 +70,7 @@ pub async fn streams(mut options: Options) -> io::Result<()> {
 
     let mut handles = Vec::new();
     for _ in 0..connections {
-        handles.extend(vec![
-            patiently(PATIENCE, Connection::open(&proxy)).await?;
-            streams
-        ]);
+        handles.extend(vec![patiently(PATIENCE, Connection::open(&proxy)).await?; streams]);
     }
     let (results, elapsed) = drive(handles, duration, |mut connection, deadline| async move {
         let mut latencies = Vec::new();

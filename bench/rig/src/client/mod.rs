@@ -36,10 +36,8 @@ where
     F: Future<Output = io::Result<T>> + Send + 'static,
 {
     let start = Instant::now();
-    let mut tasks: JoinSet<_> = connections
-        .into_iter()
-        .map(|connection| work(connection, start + duration))
-        .collect();
+    let mut tasks: JoinSet<_> =
+        connections.into_iter().map(|connection| work(connection, start + duration)).collect();
     patiently(duration + PATIENCE, async {
         let mut results = Vec::new();
         while let Some(result) = tasks.join_next().await {
@@ -73,16 +71,10 @@ async fn expect(wire: &mut Wire, status: u16, length: usize) -> io::Result<()> {
 
 fn check(reply: &Reply, status: u16, length: usize) -> io::Result<()> {
     if reply.status != status {
-        return Err(io::Error::other(format!(
-            "got status {}, expected {status}",
-            reply.status
-        )));
+        return Err(io::Error::other(format!("got status {}, expected {status}", reply.status)));
     }
     if reply.length != length {
-        return Err(io::Error::other(format!(
-            "got {} bytes, expected {length}",
-            reply.length
-        )));
+        return Err(io::Error::other(format!("got {} bytes, expected {length}", reply.length)));
     }
     Ok(())
 }
@@ -108,9 +100,7 @@ fn host(box_id: &str, port: u16) -> String {
 
 /// An HTTP/1.1 request head for a box's web port. Each of the `extra` lines ends in CRLF.
 fn head(method_and_path: &str, box_id: &str, extra: &str) -> String {
-    let common = HEADERS
-        .map(|(name, value)| format!("{name}: {value}\r\n"))
-        .concat();
+    let common = HEADERS.map(|(name, value)| format!("{name}: {value}\r\n")).concat();
     let host = host(box_id, HTTP_PORT);
     format!("{method_and_path} HTTP/1.1\r\nHost: {host}\r\n{common}{extra}\r\n")
 }

@@ -35,9 +35,7 @@ impl Proxy {
         let certificate: Option<String> = options.optional("tls")?;
         Ok(Self {
             port: options.required("port")?,
-            tls: certificate
-                .map(|path| connector(&path, protocol))
-                .transpose()?,
+            tls: certificate.map(|path| connector(&path, protocol)).transpose()?,
         })
     }
 
@@ -61,10 +59,7 @@ impl Proxy {
 }
 
 /// Offers one version, cipher and key exchange and never resumes, so every proxy does the same work.
-#[allow(
-    deprecated,
-    reason = "the key exchange is pinned to one that every peer has"
-)]
+#[allow(deprecated, reason = "the key exchange is pinned to one that every peer has")]
 fn connector(certificate: &str, protocol: &str) -> io::Result<TlsConnector> {
     let provider = CryptoProvider {
         cipher_suites: vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256],

@@ -58,10 +58,7 @@ pub async fn bulk(mut options: Options) -> io::Result<()> {
         Ok(bytes)
     })
     .await?;
-    println!(
-        r#"{{"bytes":{},"seconds":{elapsed:.4}}}"#,
-        results.iter().sum::<usize>()
-    );
+    println!(r#"{{"bytes":{},"seconds":{elapsed:.4}}}"#, results.iter().sum::<usize>());
     Ok(())
 }
 
@@ -71,9 +68,7 @@ pub async fn idle(mut options: Options) -> io::Result<()> {
     let connections = options.or("connections", 5000)?;
     let bytes = options.or("bytes", 64)?;
     options.finish()?;
-    let message = PAYLOAD
-        .get(..bytes)
-        .ok_or_else(|| io::Error::other("--bytes is too large"))?;
+    let message = PAYLOAD.get(..bytes).ok_or_else(|| io::Error::other("--bytes is too large"))?;
 
     let mut wires = Vec::with_capacity(connections);
     for _ in 0..connections {
@@ -135,10 +130,7 @@ async fn open(proxy: &Proxy, via: Via, stream: Stream) -> io::Result<Wire> {
     let (request, status) = match via {
         Via::Connect => {
             let host = host(&box_id("Box", 0), stream.port());
-            (
-                format!("CONNECT {host}:443 HTTP/1.1\r\nHost: {host}:443\r\n\r\n"),
-                200,
-            )
+            (format!("CONNECT {host}:443 HTTP/1.1\r\nHost: {host}:443\r\n\r\n"), 200)
         }
         Via::Upgrade => {
             let request = format!(

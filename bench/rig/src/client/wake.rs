@@ -24,17 +24,13 @@ pub async fn wake(mut options: Options) -> io::Result<()> {
     for _ in 0..connections {
         wires.push((proxy.wire().await?, api.wire().await?));
     }
-    let (results, elapsed) = drive(
-        wires,
-        duration,
-        |(mut proxy, mut api), deadline| async move {
-            let mut latencies = Vec::new();
-            while Instant::now() < deadline {
-                latencies.push(wake_new_box(&mut proxy, &mut api).await?);
-            }
-            Ok(latencies)
-        },
-    )
+    let (results, elapsed) = drive(wires, duration, |(mut proxy, mut api), deadline| async move {
+        let mut latencies = Vec::new();
+        while Instant::now() < deadline {
+            latencies.push(wake_new_box(&mut proxy, &mut api).await?);
+        }
+        Ok(latencies)
+    })
     .await?;
     report(results.concat(), elapsed)
 }
@@ -42,10 +38,7 @@ pub async fn wake(mut options: Options) -> io::Result<()> {
 async fn wake_new_box(proxy: &mut Wire, api: &mut Wire) -> io::Result<Duration> {
     let id = box_id("Nap", fastrand::usize(..1_000_000_000));
     let listens_at = clock::now() + Duration::from_micros(fastrand::u64(BOOT_MICROS));
-    let stop = format!(
-        "GET /rig/stop/{id}/{} HTTP/1.1\r\n\r\n",
-        listens_at.as_micros()
-    );
+    let stop = format!("GET /rig/stop/{id}/{} HTTP/1.1\r\n\r\n", listens_at.as_micros());
     api.send(stop.as_bytes()).await?;
     expect(api, 200, 0).await?;
 

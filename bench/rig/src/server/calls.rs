@@ -39,10 +39,7 @@ async fn serve_http1(control: &ControlPlane, mut wire: Wire) -> io::Result<()> {
                     authorization: header(request.headers, "authorization"),
                     body,
                 };
-                (
-                    control.answer(&call, &mut json),
-                    request.method == Some("HEAD"),
-                )
+                (control.answer(&call, &mut json), request.method == Some("HEAD"))
             })
             .await?;
         control.delay(&answer, timer.as_ref()).await?;
@@ -81,10 +78,7 @@ async fn answer_stream(
     }
     let call = Call {
         target: head.uri.path(),
-        authorization: head
-            .headers
-            .get(AUTHORIZATION)
-            .and_then(|value| value.to_str().ok()),
+        authorization: head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()),
         body: &body,
     };
     let mut json = String::with_capacity(128);
@@ -95,7 +89,5 @@ async fn answer_stream(
         .header(CONTENT_TYPE, "application/json")
         .header(CONTENT_LENGTH, json.len())
         .body(())?;
-    Ok(responder
-        .send_response(response, false)?
-        .send_data(json.into(), true)?)
+    Ok(responder.send_response(response, false)?.send_data(json.into(), true)?)
 }

@@ -63,11 +63,7 @@ impl ControlPlane {
             guest,
             runner_port,
             latency,
-            workers: Semaphore::new(if capacity == 0 {
-                Semaphore::MAX_PERMITS
-            } else {
-                capacity
-            }),
+            workers: Semaphore::new(if capacity == 0 { Semaphore::MAX_PERMITS } else { capacity }),
             revoked: AtomicBool::new(false),
             lagging: AtomicBool::new(false),
             counters: Counters::default(),
@@ -93,10 +89,7 @@ impl ControlPlane {
 
     /// Writes the body of the answer to `json`.
     pub fn answer(&self, call: &Call, json: &mut String) -> Answer {
-        let path = call
-            .target
-            .split_once('?')
-            .map_or(call.target, |(path, _)| path);
+        let path = call.target.split_once('?').map_or(call.target, |(path, _)| path);
         let segments: Vec<&str> = path.split('/').skip(1).collect();
         let is_access = matches!(segments[..], ["api", "preview", .., "access"]);
         if is_access {
@@ -104,15 +97,9 @@ impl ControlPlane {
         } else if path.starts_with("/api/") {
             self.counters.other_calls.fetch_add(1, Relaxed);
         }
-        let status = self
-            .route(&segments, call, json)
-            .expect("writing to a string cannot fail");
+        let status = self.route(&segments, call, json).expect("writing to a string cannot fail");
         if status.is_client_error() {
-            let _ = write!(
-                json,
-                r#"{{"statusCode":{},"message":"{status}"}}"#,
-                status.as_u16()
-            );
+            let _ = write!(json, r#"{{"statusCode":{},"message":"{status}"}}"#, status.as_u16());
         }
         Answer { status, is_access }
     }
@@ -149,9 +136,7 @@ impl ControlPlane {
                 json.push_str(r#"{"oidc":{"issuer":"","clientId":"","audience":""}}"#)
             }
             ["v1", "traces"] => {
-                self.counters
-                    .spans
-                    .fetch_add(otlp::count_spans(call.body), Relaxed);
+                self.counters.spans.fetch_add(otlp::count_spans(call.body), Relaxed);
             }
             ["rig", switch @ ("revoke" | "restore")] => {
                 self.revoked.store(switch == "revoke", Relaxed)

@@ -112,10 +112,9 @@ impl Guest {
             return match self.sleepers.state(id) {
                 State::Stopped => (NOT_RUNNING, None),
                 State::Booting => (PORT_CLOSED, None),
-                State::Listening => (
-                    ESTABLISHED,
-                    Stream::ALL.into_iter().find(|s| s.port() == port),
-                ),
+                State::Listening => {
+                    (ESTABLISHED, Stream::ALL.into_iter().find(|s| s.port() == port))
+                }
             };
         }
         self.requests.fetch_add(1, Relaxed);
@@ -134,9 +133,7 @@ impl Guest {
 }
 
 fn tunnel_target(path: &str) -> Option<(&str, u16)> {
-    let (id, port) = path
-        .strip_prefix("/v1/boxes/")?
-        .split_once("/network/tunnel?port=")?;
+    let (id, port) = path.strip_prefix("/v1/boxes/")?.split_once("/network/tunnel?port=")?;
     Some((id, port.parse().ok()?))
 }
 

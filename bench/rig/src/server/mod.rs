@@ -32,13 +32,8 @@ pub async fn serve(mut options: Options) -> io::Result<()> {
     println!(r#"{{"ready":true}}"#);
     let mut servers = tokio::task::JoinSet::new();
     servers.spawn(accept(api, |stream| calls::serve(control, stream)));
-    servers.spawn(accept(runner, |stream| {
-        guest.serve(Wire::new(Box::new(stream)))
-    }));
-    servers
-        .join_next()
-        .await
-        .expect("two servers were started")?
+    servers.spawn(accept(runner, |stream| guest.serve(Wire::new(Box::new(stream)))));
+    servers.join_next().await.expect("two servers were started")?
 }
 
 fn listen(port: u16) -> io::Result<TcpListener> {

@@ -23,13 +23,7 @@ struct Sleeper {
 impl Sleepers {
     /// Stops a box. Once it has been started again, its service listens from `listens_at` on.
     pub fn stop(&self, id: &str, listens_at: Duration) {
-        self.lock().insert(
-            id.to_owned(),
-            Sleeper {
-                is_started: false,
-                listens_at,
-            },
-        );
+        self.lock().insert(id.to_owned(), Sleeper { is_started: false, listens_at });
     }
 
     pub fn start(&self, id: &str) {

@@ -29,11 +29,7 @@ impl<'a> Entry<'a> {
         let json = str::from_utf8(without_bom(line).trim_ascii()).ok();
         let json = json.filter(|json| json.starts_with('{'))?;
         let parties: Parties<'_> = serde_json::from_str(json).ok()?;
-        Some(Self {
-            json,
-            from: parties.agent.and_then(name_in),
-            to: parties.to.and_then(name_in),
-        })
+        Some(Self { json, from: parties.agent.and_then(name_in), to: parties.to.and_then(name_in) })
     }
 
     pub fn concerns(&self, agent: Option<&str>) -> bool {

@@ -16,11 +16,7 @@ fn journal(dir: &TempDir, boot: &str) -> Journal {
 
 /// Takes the quick way when it can, as the store does.
 fn claim_as(journal: &mut Journal, signer: u64, nonce: u64, timestamp: i64, now: i64) -> Verdict {
-    let claim = Claim {
-        nonce,
-        signer,
-        timestamp,
-    };
+    let claim = Claim { nonce, signer, timestamp };
     let quick = journal.claim_without_waiting(claim, now);
     quick.unwrap_or_else(|| journal.claim(claim, now).unwrap())
 }

@@ -51,24 +51,13 @@ async fn the_served_client_runs_each_of_its_commands() {
         ("boss", "dm log 5 --agent opm", "dm-log 5 --agent opm"),
         ("boss", "dm log --agent opm 7", "dm-log 7 --agent opm"),
         ("boss", "op health.check", "fleet"),
-        (
-            "boss",
-            r#"op thread.view '{"thread": "t"}'"#,
-            "thread-view t --limit 10",
-        ),
+        ("boss", r#"op thread.view '{"thread": "t"}'"#, "thread-view t --limit 10"),
     ] {
         let answer = output_of(&fleet, &run(identity, command)).await;
         let answer: Value = serde_json::from_str(&answer).unwrap();
-        assert_eq!(
-            answer["args"],
-            json!(backend.split(' ').collect::<Vec<_>>())
-        );
+        assert_eq!(answer["args"], json!(backend.split(' ').collect::<Vec<_>>()));
     }
-    assert!(
-        output_of(&fleet, &run("''", "ops"))
-            .await
-            .contains("dm.log")
-    );
+    assert!(output_of(&fleet, &run("''", "ops")).await.contains("dm.log"));
 
     for (identity, command, code, message) in [
         ("operator-646", "unread opm", 1, "HTTP 403"),

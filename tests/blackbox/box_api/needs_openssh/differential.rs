@@ -80,13 +80,7 @@ async fn generated_signers_files_get_the_same_verdicts() {
 async fn every_kind_of_key_verifies() {
     let fleet = Fleet::new();
     let mut keys = Vec::from([false, true].map(Sample::from_security_key));
-    let kinds = [
-        "ed25519",
-        "ecdsa -b 256",
-        "ecdsa -b 384",
-        "ecdsa -b 521",
-        "rsa -b 2048",
-    ];
+    let kinds = ["ed25519", "ecdsa -b 256", "ecdsa -b 384", "ecdsa -b 521", "rsa -b 2048"];
     for (index, kind) in kinds.into_iter().enumerate() {
         let key = generate(&fleet, &format!("key{index}"), &format!("-t {kind}")).await;
         for hash in ["sha256", "sha512"] {
@@ -97,24 +91,12 @@ async fn every_kind_of_key_verifies() {
     let lines: Vec<_> = keys.iter().map(|(key, _)| format!("pip {key}")).collect();
     let proxy = proxy_trusting(&fleet, &lines.join("\n")).await;
     for (key, mut sample) in keys {
-        assert_eq!(
-            sample.verdicts(&fleet, &proxy, "pip").await,
-            ACCEPTED,
-            "{key}"
-        );
-        assert_eq!(
-            sample.verdicts(&fleet, &proxy, "opm").await,
-            REFUSED,
-            "{key}"
-        );
+        assert_eq!(sample.verdicts(&fleet, &proxy, "pip").await, ACCEPTED, "{key}");
+        assert_eq!(sample.verdicts(&fleet, &proxy, "opm").await, REFUSED, "{key}");
         let mut blob = sample.blob();
         *blob.last_mut().unwrap() ^= 1;
         sample.set_blob(&blob);
-        assert_eq!(
-            sample.verdicts(&fleet, &proxy, "pip").await,
-            REFUSED,
-            "{key}"
-        );
+        assert_eq!(sample.verdicts(&fleet, &proxy, "pip").await, REFUSED, "{key}");
     }
 }
 
@@ -176,10 +158,7 @@ async fn weak_keys_and_restricted_certificates_are_refused() {
     let sound = certified(&fleet, "user", "ca", "-n pip").await;
     assert_eq!(sound.verdicts(&fleet, &proxy, "pip").await, ACCEPTED);
     let bare = Sample::signed_with(&fleet, "weak").await;
-    assert_eq!(
-        bare.verdicts(&fleet, &proxy, "pip").await,
-        REFUSED_BY_US_ALONE
-    );
+    assert_eq!(bare.verdicts(&fleet, &proxy, "pip").await, REFUSED_BY_US_ALONE);
     // OpenSSH's verdict on these depends on its version.
     for (key, ca, options) in [
         ("weak", "ca", ""),
@@ -212,12 +191,7 @@ async fn odd_armor_gets_the_same_verdicts() {
         (armor.replace("END", "FIN"), REFUSED),
     ] {
         odd.armor = text;
-        assert_eq!(
-            odd.verdicts(&fleet, &proxy, "pip").await,
-            expected,
-            "{}",
-            odd.armor
-        );
+        assert_eq!(odd.verdicts(&fleet, &proxy, "pip").await, expected, "{}", odd.armor);
     }
     let reserved = memchr::memmem::find(&blob, b"box-api").unwrap() + 7;
     let (before, after) = (&blob[..reserved], &blob[reserved + 4..]);
@@ -229,11 +203,6 @@ async fn odd_armor_gets_the_same_verdicts() {
         (blob[..blob.len() - 1].into(), REFUSED),
     ] {
         odd.set_blob(&blob);
-        assert_eq!(
-            odd.verdicts(&fleet, &proxy, "pip").await,
-            expected,
-            "{}",
-            odd.armor
-        );
+        assert_eq!(odd.verdicts(&fleet, &proxy, "pip").await, expected, "{}", odd.armor);
     }
 }

@@ -18,14 +18,7 @@ async fn a_backlog_of_costly_signatures_is_bounded_and_holds_up_nothing_else() {
     let sample = Sample::signed_with(&fleet, "key").await;
     let send = |_| sample.request(&proxy, "pip").spawn();
     let mut flood: FuturesUnordered<_> = (0..600).map(send).collect();
-    while flood
-        .next()
-        .await
-        .expect("some are turned away")
-        .unwrap()
-        .status
-        != 503
-    {}
+    while flood.next().await.expect("some are turned away").unwrap().status != 503 {}
 
     proxy.get(&app, "/").await.assert_status(200);
     proxy.admin("/livez").await.assert_status(200);

@@ -18,11 +18,7 @@ pub struct Sample {
 
 impl Sample {
     fn unsigned() -> Self {
-        Self {
-            armor: String::new(),
-            timestamp: now(),
-            nonce: fresh_nonce(),
-        }
+        Self { armor: String::new(), timestamp: now(), nonce: fresh_nonce() }
     }
 
     fn text(&self) -> String {
@@ -54,17 +50,10 @@ impl Sample {
         } else {
             let pair = Ed25519KeyPair::from_seed_unchecked(&[9; 32]).unwrap();
             let public = strings(&[pair.public_key().as_ref()]);
-            (
-                "sk-ssh-ed25519@openssh.com",
-                public,
-                pair.sign(&signed).as_ref().into(),
-            )
+            ("sk-ssh-ed25519@openssh.com", public, pair.sign(&signed).as_ref().into())
         };
         let public = [strings(&[kind.as_bytes()]), public, strings(&[b"ssh:"])].concat();
-        let signature = [
-            strings(&[kind.as_bytes(), &signature]),
-            flags_and_counter.into(),
-        ];
+        let signature = [strings(&[kind.as_bytes(), &signature]), flags_and_counter.into()];
         let (key, signature) = (strings(&[&public]), strings(&[&signature.concat()]));
         sample.set_blob(&[b"SSHSIG\0\0\0\x01", &key[..], &header, &signature].concat());
         (format!("{kind} {}", STANDARD.encode(public)), sample)
@@ -94,10 +83,7 @@ impl Sample {
         fleet.write("signature", &self.armor);
         let verify = "ssh-keygen -Y verify -f signers -n box-api -s signature";
         let openssh = shell(fleet, &format!("TZ={ZONE} {verify} -I '{identity}' < text")).await;
-        assert!(
-            matches!(openssh.status.code(), Some(0 | 255)),
-            "{openssh:?}"
-        );
+        assert!(matches!(openssh.status.code(), Some(0 | 255)), "{openssh:?}");
         let reply = self.request(proxy, identity).await;
         assert!(matches!(reply.status.as_u16(), 200 | 401), "{reply:?}");
         let ours = reply.status == 200 || reply.json()["code"] == "NONCE_REUSED";
@@ -118,10 +104,7 @@ fn sign_p256(message: &[u8]) -> (Vec<u8>, Vec<u8>) {
         ssh_key::encoding::Encode::encode_vec(&number).unwrap()
     };
     let public = strings(&[b"nistp256", pair.public_key().as_ref()]);
-    (
-        public,
-        signature.as_ref().chunks(32).flat_map(mpint).collect(),
-    )
+    (public, signature.as_ref().chunks(32).flat_map(mpint).collect())
 }
 
 /// SSH's wire format: each part after its length.
