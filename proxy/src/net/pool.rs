@@ -69,9 +69,9 @@ impl<K: Hash + Eq> Pool<K> {
         shelves.by_key.retain(|_, links| {
             links.retain_mut(|idle| {
                 idle.sweeps += 1;
-                let keep = kept < capacity
-                    && idle.sweeps <= MAX_IDLE_SWEEPS
-                    && idle.link.is_surely_ready();
+                // Looking at every link that is in constant use would pause the worker for milliseconds.
+                let is_open = idle.sweeps == 1 || idle.link.is_surely_ready();
+                let keep = is_open && kept < capacity && idle.sweeps <= MAX_IDLE_SWEEPS;
                 kept += usize::from(keep);
                 keep
             });
