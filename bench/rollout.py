@@ -51,9 +51,7 @@ def revision(address: str) -> str:
 
 def install(unrelated: int, replicas: int) -> None:
     # As `kubectl apply` leaves them: with a copy of the data in the metadata.
-    items = [
-        secret(f"unrelated-{n}", "x" * 4096, copy="x" * 4096) for n in range(unrelated)
-    ]
+    items = [secret(f"unrelated-{n}", "x" * 4096, copy="x" * 4096) for n in range(unrelated)]
     items.append(secret("oidc", "first"))
     run("kubectl create -f -", {"apiVersion": "v1", "kind": "List", "items": items})
     values = f"demo.enabled=true,image.repository=localhost/boxgate,image.tag=1,replicas={replicas}"
@@ -86,9 +84,7 @@ def measure(label: str, changes: int, change: Callable[[int], None]) -> None:
             statistics.median(times),
             sorted(times)[math.ceil(0.95 * changes) - 1],
         )
-        print(
-            f"{label}: median {median:.2f} s, p95 {p95:.2f} s, worst {max(times):.2f} s ({changes} changes)"
-        )
+        print(f"{label}: median {median:.2f} s, p95 {p95:.2f} s, worst {max(times):.2f} s ({changes} changes)")
 
 
 def change_input(number: int) -> None:
@@ -98,32 +94,22 @@ def change_input(number: int) -> None:
 def change_mounted_file(number: int) -> None:
     live = json.loads(run("kubectl get secret boxgate-live -o json"))
     file = base64.b64decode(live["data"]["config.yaml"]).decode()
-    live["stringData"] = {
-        "config.yaml": re.sub("revision: .*", f"revision: plain-{number}", file)
-    }
+    live["stringData"] = {"config.yaml": re.sub("revision: .*", f"revision: plain-{number}", file)}
     run("kubectl replace -f -", live)
 
 
 def controller_peak_mib() -> float:
-    container = pods("controller")[0]["status"]["containerStatuses"][0][
-        "containerID"
-    ].split("/")[-1]
-    tasks = (
-        line.split() for line in run("ctr --namespace k8s.io tasks list").splitlines()
-    )
+    container = pods("controller")[0]["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+    tasks = (line.split() for line in run("ctr --namespace k8s.io tasks list").splitlines())
     pid = next(task[1] for task in tasks if task[0] == container)
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--changes", type=int, default=40)
-    parser.add_argument(
-        "--plain-changes", type=int, default=2, help="each takes over a minute"
-    )
+    parser.add_argument("--plain-changes", type=int, default=2, help="each takes over a minute")
     parser.add_argument("--unrelated-secrets", type=int, default=2000)
     parser.add_argument("--replicas", type=int, default=2)
     args = parser.parse_args()
@@ -131,9 +117,7 @@ def main() -> None:
 
     install(args.unrelated_secrets, args.replicas)
     measure("with the controller", args.changes, change_input)
-    print(
-        f"controller: {controller_peak_mib():.1f} MiB resident at peak ({args.unrelated_secrets} unrelated Secrets)"
-    )
+    print(f"controller: {controller_peak_mib():.1f} MiB resident at peak ({args.unrelated_secrets} unrelated Secrets)")
     run("kubectl delete deployment boxgate-controller --cascade=foreground")
     measure("plain mounted Secret", args.plain_changes, change_mounted_file)
 

@@ -2,7 +2,8 @@
 
 use boxgate_crds::signers::AllowedSigners;
 
-const GOOD: &[u8] = b"\nagent ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHSFUQh0F6/RIA6I1i/RI5nsYjka+w16p9REZma0g/zy\n";
+const GOOD: &[u8] =
+    b"\nagent ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHSFUQh0F6/RIA6I1i/RI5nsYjka+w16p9REZma0g/zy\n";
 
 // Whatever comes before it, a good line still counts, and is not among the void ones.
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -105,10 +105,10 @@ impl Caller {
         for (name, value) in &head.headers {
             match name.as_str() {
                 ACCESS_TOKEN => {
-                    caller.token.add(token(Some(&String::from_utf8_lossy(value.as_bytes()))))
+                    caller.token.add(token(Some(&String::from_utf8_lossy(value.as_bytes()))));
                 }
                 PLATFORM_AUTHORIZATION => {
-                    caller.platform_authorization.add(Presented::Once(sensitive(value)))
+                    caller.platform_authorization.add(Presented::Once(sensitive(value)));
                 }
                 "authorization" if is_bearer(value) => caller.bearer = Some(sensitive(value)),
                 "origin" if caller.origin != Origin::Absent => caller.origin = Origin::Foreign,
