@@ -1,14 +1,13 @@
 //! HTTP/1.1 request load, in a closed loop or at a fixed rate.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
 use super::proxy::Proxy;
-use super::{PATIENCE, box_id, drive, expect, head, patiently, report, seconds};
+use super::{PATIENCE, box_id, closed_loop, expect, head, patiently, report, seconds};
 use crate::clock::Timer;
 use crate::options::Options;
 use crate::server::guest::{KIB, MIB, PAYLOAD};
@@ -28,7 +27,7 @@ struct Requests {
 }
 
 impl Requests {
-    fn from_options(options: &mut Options) -> io::Result<Arc<Self>> {
+    fn from_options(options: &mut Options) -> io::Result<&'static Self> {
         let (start, upload, download) = match options.or("body", "1k".to_owned())?.as_str() {
             "1k" => ("GET /1k", 0, KIB),
             "1m" => ("GET /1m", 0, MIB),
@@ -44,7 +43,7 @@ impl Requests {
         let extra: String = extra.into_iter().flatten().map(|line| line + "\r\n").collect();
         let prefix = if options.or("private", false)? { "Prv" } else { "Box" };
         let boxes: usize = options.or("boxes", 1)?;
-        Ok(Arc::new(Self {
+        Ok(Box::leak(Box::new(Self {
             proxy: Proxy::from_options(options)?,
             heads: (0..boxes.max(1))
                 .map(|index| head(start, &box_id(prefix, index), &extra))
@@ -54,7 +53,7 @@ impl Requests {
             upload,
             download,
             reconnects,
-        }))
+        })))
     }
 
     /// Connections to start with. `None` stands for one that is opened when it is needed.
@@ -98,22 +97,7 @@ pub async fn load(mut options: Options) -> io::Result<()> {
     options.finish()?;
 
     let wires = requests.connect(connections).await?;
-    let (results, elapsed) = drive(wires, duration, |mut wire, deadline| {
-        let requests = requests.clone();
-        async move {
-            let mut latencies = Vec::new();
-            let mut sent = Instant::now();
-            while sent < deadline {
-                wire = requests.exchange(wire).await?;
-                let done = Instant::now();
-                latencies.push(done - sent);
-                sent = done;
-            }
-            Ok(latencies)
-        }
-    })
-    .await?;
-    report(results.concat(), elapsed)
+    closed_loop(wires, duration, |wire| requests.exchange(wire)).await
 }
 
 /// Requests arrive whether or not earlier ones are done, and each is timed from when it was due.
@@ -142,7 +126,7 @@ pub async fn paced(mut options: Options) -> io::Result<()> {
             spare.push(wire);
             latencies.push(latency);
         }
-        let (requests, wire) = (requests.clone(), spare.pop().flatten());
+        let wire = spare.pop().flatten();
         tasks.spawn(async move { Ok((requests.exchange(wire).await?, due.elapsed())) });
         due += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / f64::from(rate.get()));
     }

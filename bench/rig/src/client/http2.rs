@@ -9,7 +9,7 @@ use http::Request;
 use tokio::task::JoinSet;
 
 use super::proxy::Proxy;
-use super::{HEADERS, HTTP_PORT, PATIENCE, box_id, check, drive, host, patiently, report, seconds};
+use super::{HEADERS, HTTP_PORT, PATIENCE, box_id, check, closed_loop, host, patiently, report, seconds};
 use crate::options::Options;
 use crate::server::guest::KIB;
 use crate::wire::Reply;
@@ -72,19 +72,10 @@ pub async fn streams(mut options: Options) -> io::Result<()> {
     for _ in 0..connections {
         handles.extend(vec![patiently(PATIENCE, Connection::open(&proxy)).await?; streams]);
     }
-    let (results, elapsed) = drive(handles, duration, |mut connection, deadline| async move {
-        let mut latencies = Vec::new();
-        let mut sent = Instant::now();
-        while sent < deadline {
-            connection.get().await?;
-            let done = Instant::now();
-            latencies.push(done - sent);
-            sent = done;
-        }
-        Ok(latencies)
+    closed_loop(handles, duration, |mut connection| async {
+        connection.get().await.map(|()| connection)
     })
-    .await?;
-    report(results.concat(), elapsed)
+    .await
 }
 
 /// Each "request" that this reports is a whole page, from connecting to the last file.

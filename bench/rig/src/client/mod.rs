@@ -48,6 +48,31 @@ where
     .await
 }
 
+/// Has every connection repeat `exchange`, which hands it back each time, and reports the latencies.
+async fn closed_loop<C, F>(
+    connections: Vec<C>,
+    duration: Duration,
+    exchange: impl Fn(C) -> F + Copy + Send + 'static,
+) -> io::Result<()>
+where
+    C: Send + 'static,
+    F: Future<Output = io::Result<C>> + Send,
+{
+    let (results, elapsed) = drive(connections, duration, |mut connection, deadline| async move {
+        let mut latencies = Vec::new();
+        let mut sent = Instant::now();
+        while sent < deadline {
+            connection = exchange(connection).await?;
+            let done = Instant::now();
+            latencies.push(done - sent);
+            sent = done;
+        }
+        Ok(latencies)
+    })
+    .await?;
+    report(results.concat(), elapsed)
+}
+
 /// Prints the count and the percentiles of `latencies`.
 fn report(mut latencies: Vec<Duration>, elapsed: f64) -> io::Result<()> {
     if latencies.is_empty() {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Instant;
 
 use super::proxy::Proxy;
-use super::{HTTP_PORT, PATIENCE, box_id, drive, expect, host, patiently, report, seconds};
+use super::{HTTP_PORT, PATIENCE, box_id, closed_loop, drive, expect, host, patiently, seconds};
 use crate::options::Options;
 use crate::server::guest::{PAYLOAD, Stream};
 use crate::wire::{CHUNK, Wire};
@@ -103,27 +103,17 @@ pub async fn ping(mut options: Options) -> io::Result<()> {
     for _ in 0..connections {
         wires.push(patiently(PATIENCE, open(&proxy, via, Stream::Echo)).await?);
     }
-    let (results, elapsed) = drive(wires, duration, |mut wire, deadline| {
-        let proxy = proxy.clone();
-        async move {
-            let mut latencies = Vec::new();
-            let mut sent = Instant::now();
-            while sent < deadline {
-                if reconnects {
-                    drop(wire);
-                    wire = open(&proxy, via, Stream::Echo).await?;
-                }
-                wire.send(&PAYLOAD[..MESSAGE_BYTES]).await?;
-                wire.skip(MESSAGE_BYTES).await?;
-                let done = Instant::now();
-                latencies.push(done - sent);
-                sent = done;
-            }
-            Ok(latencies)
+    let proxy = &*Box::leak(Box::new(proxy));
+    closed_loop(wires, duration, move |mut wire| async move {
+        if reconnects {
+            drop(wire);
+            wire = open(proxy, via, Stream::Echo).await?;
         }
+        wire.send(&PAYLOAD[..MESSAGE_BYTES]).await?;
+        wire.skip(MESSAGE_BYTES).await?;
+        Ok(wire)
     })
-    .await?;
-    report(results.concat(), elapsed)
+    .await
 }
 
 async fn open(proxy: &Proxy, via: Via, stream: Stream) -> io::Result<Wire> {
