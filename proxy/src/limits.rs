@@ -4,7 +4,9 @@ use std::time::Duration;
 
 /// Of one request or response head.
 pub const MAX_HEADER_BYTES: u32 = 128 * 1024;
-pub const MAX_HEADER_LINES: usize = 256;
+/// hyper allocates 32 bytes a line for every head. At 256 that is the size of its read buffers,
+/// and the two would keep filling the same pages of the allocator.
+pub const MAX_HEADER_LINES: usize = 280;
 /// Of one HTTP/2 client connection.
 pub const MAX_STREAMS: u32 = 256;
 /// Requests that wait for one box to wake.

@@ -4,7 +4,8 @@ use axum::Router;
 
 use crate::support::*;
 
-fn guest_saying(text: &'static str) -> Server {
+fn guest_saying(text: &str) -> Server {
+    let text = text.to_owned();
     Server::router(Router::new().fallback(async move || text))
 }
 
@@ -44,6 +45,20 @@ async fn boxes_that_differ_only_in_case_never_share_a_tunnel_and_nor_do_ports() 
         }
     }
     assert_eq!(stack.count(Call::ByBox), 2);
+}
+
+#[tokio::test]
+async fn each_of_many_boxes_keeps_its_own_tunnel() {
+    let stack = Stack::start();
+    // More than the pool counts as busy, so that every tunnel is parked between its requests.
+    let names: Vec<_> = (0..80).map(|number| format!("guest {number}")).collect();
+    let apps: Vec<_> = names.iter().map(|name| stack.public(guest_saying(name))).collect();
+    let proxy = stack.proxy().env("WORKER_THREADS", "1").start().await;
+    let mut connection = proxy.connection().await;
+    for (app, name) in apps.iter().zip(&names).cycle().take(3 * apps.len()) {
+        assert_eq!(connection.send(proxy.post(app, "/")).await.text(), *name);
+    }
+    assert_eq!(stack.count(Call::Dial), apps.len());
 }
 
 #[tokio::test]

@@ -28,7 +28,8 @@ impl Question for TunnelCheck {
         let answer = api.send_as_proxy(&call).await?;
         match answer.status {
             StatusCode::OK if answer.body.len() <= MAX_GRANT_BYTES => {
-                let grant = serde_json::from_slice::<Grant>(&answer.body).ok();
+                let text = str::from_utf8(&answer.body).unwrap_or_default();
+                let grant = serde_json::from_str::<Grant>(text).ok();
                 grant.and_then(|grant| grant.tunnel_of(&self.target)).map(Access::Open)
             }
             StatusCode::FORBIDDEN => Some(Access::WrongToken),

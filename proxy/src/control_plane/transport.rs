@@ -43,7 +43,7 @@ pub struct Transport {
     tls: TlsConnector,
     pub idle: Pool<()>,
     /// An HTTP/2 connection, on which the calls for many boxes share writes.
-    multiplexed: Mutex<Option<Box<Link>>>,
+    multiplexed: Mutex<Option<Link>>,
 }
 
 impl Transport {
@@ -89,13 +89,13 @@ impl Transport {
                     Err(error) => return Err(io::Error::other(error.into_error())),
                 };
                 let body = link.collect(body, MAX_ANSWER_BYTES).await?;
-                if matches!(*link, Link::Http1(..)) && link.is_ready() {
+                if matches!(link, Link::Http1(..)) && link.is_ready() {
                     self.idle.put((), link);
                 }
                 return Ok(Answer { status, body });
             }
         };
-        let answer = tokio::time::timeout(call.timeout, attempts).await;
+        let answer = tokio::time::timeout_at((started + call.timeout).into(), attempts).await;
         if !call.blocks {
             METRICS.observe(Hop::Api, started);
             if answer.is_err() {
@@ -106,7 +106,7 @@ impl Transport {
         answer?
     }
 
-    fn reusable_link(&self, call: &Call) -> Option<Box<Link>> {
+    fn reusable_link(&self, call: &Call) -> Option<Link> {
         self.idle.take(&()).or_else(|| {
             if call.blocks {
                 return None;
@@ -116,7 +116,7 @@ impl Transport {
         })
     }
 
-    async fn connect(&self, call: &Call) -> io::Result<Box<Link>> {
+    async fn connect(&self, call: &Call) -> io::Result<Link> {
         let ApiAddress { endpoint, cleartext_http2, .. } = self.address;
         let (socket, negotiated) = endpoint.connect(&self.tls).await?;
         let protocol =

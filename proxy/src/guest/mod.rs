@@ -64,12 +64,12 @@ impl Stay {
         wake::connect(self.worker, &self.grant).await
     }
 
-    pub fn idle_link(&self, protocol: Protocol) -> Option<Box<Link>> {
+    pub fn idle_link(&self, protocol: Protocol) -> Option<Link> {
         self.worker.guest_links.take(&(*self.grant.target(), protocol))
     }
 
     /// Ends the stay, for a link whose response has been read to its end. `reuse` pools the link.
-    pub fn release(mut self, mut link: Box<Link>, reuse: Option<Protocol>) {
+    pub fn release(mut self, mut link: Link, reuse: Option<Protocol>) {
         let Some(protocol) = reuse else { return };
         if link.is_ready() {
             self.worker.guest_links.put((*self.grant.target(), protocol), link);
@@ -87,7 +87,7 @@ impl Stay {
     /// reading it: an upload goes on, and a revocation ends the stay, even while it does not.
     ///
     /// Send on the result when the response has ended. It is closed if access ends first.
-    pub fn stream(mut self, mut link: Box<Link>, reuse: Option<Protocol>) -> oneshot::Sender<()> {
+    pub fn stream(mut self, mut link: Link, reuse: Option<Protocol>) -> oneshot::Sender<()> {
         let (on_end, ended) = oneshot::channel();
         tokio::spawn(async move {
             let has_ended = tokio::select! {

@@ -140,11 +140,11 @@ async fn ask_for_tunnel(
     let (socket, _) = endpoint.connect(tls).await?;
     let exchange = async {
         let mut link = Link::open(socket, Protocol::Http1).await.map_err(io::Error::other)?;
-        let mut response =
+        let response =
             link.send(request).await.map_err(|error| io::Error::other(error.into_error()))?;
         let status = response.status();
         if status == StatusCode::OK {
-            return link.into_socket(&mut response).await.map(Ok);
+            return link.into_socket().await.map(Ok);
         }
         // A 2xx of another kind has no body to read: hyper has taken it for a tunnel.
         let body = link.collect(response.into_body(), MAX_REFUSAL_BYTES).await.unwrap_or_default();

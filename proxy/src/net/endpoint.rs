@@ -1,12 +1,13 @@
 //! The address of the control plane or of a runner, and connecting to it.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use http::HeaderValue;
 use rustls::pki_types::ServerName;
 use socket2::SockRef;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 use url::Url;
 
@@ -43,9 +44,7 @@ impl Endpoint {
     /// Returns the socket, and the protocol that the TLS handshake chose.
     pub async fn connect(&self, tls: &TlsConnector) -> io::Result<(Socket, Protocol)> {
         let connect = async {
-            let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-            stream.set_nodelay(true)?;
-            SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
+            let stream = self.dial().await?;
             if !self.uses_tls {
                 return Ok((Socket::tcp(stream), Protocol::Http1));
             }
@@ -59,4 +58,27 @@ impl Endpoint {
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
     }
+
+    /// Tries each of the host's addresses in turn.
+    async fn dial(&self) -> io::Result<TcpStream> {
+        let mut dialled = Err(io::Error::other("the host has no address"));
+        for address in lookup_host((self.host.as_str(), self.port)).await? {
+            dialled = async { socket_for(address)?.connect(address).await }.await;
+            if dialled.is_ok() {
+                break;
+            }
+        }
+        dialled
+    }
+}
+
+fn socket_for(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let options = SockRef::from(&socket);
+    options.set_tcp_nodelay(true)?;
+    options.set_tcp_keepalive(&KEEPALIVE)?;
+    // We speak first, so our first bytes can end the handshake, which saves a packet.
+    #[cfg(target_os = "linux")]
+    options.set_tcp_quickack(false)?;
+    Ok(socket)
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use futures_util::future::Either;
 use http::{Request, Response};
 use hyper::body::{Body as _, Frame, Incoming};
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::coop::unconstrained;
 
 use super::driver::Driver;
-use super::reads_to_the_end::ReadsToTheEnd;
+use super::link_io::LinkIo;
 use super::socket::Socket;
 use crate::limits::{MAX_HEADER_BYTES, MAX_HEADER_LINES};
 
@@ -39,38 +42,65 @@ pub enum Link {
     Http2(http2::SendRequest<Body>),
 }
 
+/// The socket of an idle [`Protocol::Http1`] link, without hyper's buffers.
+pub struct Parked(Socket);
+
+impl Parked {
+    /// If the socket has closed meanwhile, `send` gives the request back.
+    pub fn resume(self) -> Link {
+        Link::http1(self.0, false)
+    }
+
+    /// Whatever arrives on an idle link ends it. Also sends on what the outbox could not.
+    pub fn is_open(&mut self) -> bool {
+        let has_failed = matches!(unconstrained(self.0.flush()).now_or_never(), Some(Err(_)));
+        !has_failed && unconstrained(self.0.read_u8()).now_or_never().is_none()
+    }
+}
+
 impl Link {
-    pub async fn open(socket: Socket, protocol: Protocol) -> hyper::Result<Box<Self>> {
-        let io = TokioIo::new(ReadsToTheEnd(socket));
-        if protocol == Protocol::Http2 {
-            let mut builder = http2::Builder::new(TokioExecutor::new());
-            builder
-                .timer(TokioTimer::new())
-                .keep_alive_interval(HTTP2_PING.0)
-                .keep_alive_timeout(HTTP2_PING.1)
-                .initial_stream_window_size(1 << 20)
-                .max_header_list_size(MAX_HEADER_BYTES);
-            let (sender, connection) = Box::pin(builder.handshake(io)).await?;
-            tokio::spawn(connection);
-            return Ok(Box::new(Self::Http2(sender)));
+    pub async fn open(socket: Socket, protocol: Protocol) -> hyper::Result<Self> {
+        if protocol != Protocol::Http2 {
+            return Ok(Self::http1(socket, protocol == Protocol::Http1Verbatim));
         }
-        let (sender, connection) = http1::Builder::new()
-            .preserve_header_case(protocol == Protocol::Http1Verbatim)
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder
+            .timer(TokioTimer::new())
+            .keep_alive_interval(HTTP2_PING.0)
+            .keep_alive_timeout(HTTP2_PING.1)
+            .initial_stream_window_size(1 << 20)
+            .max_header_list_size(MAX_HEADER_BYTES);
+        let (sender, connection) = Box::pin(builder.handshake(LinkIo::new(socket))).await?;
+        tokio::spawn(connection);
+        Ok(Self::Http2(sender))
+    }
+
+    fn http1(socket: Socket, is_verbatim: bool) -> Self {
+        let handshake = http1::Builder::new()
+            .preserve_header_case(is_verbatim)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .max_headers(MAX_HEADER_LINES)
             .max_header_size(MAX_HEADER_BYTES as usize)
-            .handshake(io)
-            .await?;
-        let driver = Driver::new(Box::pin(connection.with_upgrades()));
-        Ok(Box::new(Self::Http1(sender, driver)))
+            .handshake(LinkIo::new(socket));
+        let opened = handshake.now_or_never().and_then(Result::ok);
+        let (sender, connection) = opened.expect("HTTP/1 has no handshake to wait for or fail");
+        Self::Http1(sender, Driver::new(connection))
+    }
+
+    /// For a ready HTTP/1 link. `None` if that would lose bytes in either direction.
+    pub fn park(self) -> Option<Parked> {
+        let Self::Http1(_, driver) = self else { return None };
+        let parts = driver.into_parts().filter(|parts| parts.read_buf.is_empty())?;
+        let io = parts.io.into_inner();
+        (!io.is_write_blocked).then_some(Parked(io.socket))
     }
 
     /// Another handle on the same connection, if it can carry several exchanges at once.
-    pub fn share(&self) -> Option<Box<Self>> {
+    pub fn share(&self) -> Option<Self> {
         match self {
             Self::Http1(..) => None,
-            Self::Http2(sender) => Some(Box::new(Self::Http2(sender.clone()))),
+            Self::Http2(sender) => Some(Self::Http2(sender.clone())),
         }
     }
 
@@ -90,7 +120,7 @@ impl Link {
             match queued {
                 Either::Left((response, driver)) => {
                     // A spent task budget would otherwise park the task on the driver's no-op waker.
-                    let mut response = pin!(tokio::task::coop::unconstrained(response));
+                    let mut response = pin!(unconstrained(response));
                     poll_fn(|cx| driver.poll_with(cx, |cx| response.as_mut().poll(cx))).await
                 }
                 Either::Right(response) => response.await,
@@ -139,20 +169,12 @@ impl Link {
     }
 
     /// Takes the socket out of a link whose response switched protocols.
-    pub async fn into_socket(
-        mut self: Box<Self>,
-        response: &mut Response<Incoming>,
-    ) -> io::Result<Socket> {
-        let Self::Http1(_, driver) = &mut *self else {
+    pub async fn into_socket(self) -> io::Result<Socket> {
+        let Self::Http1(_sender, driver) = self else {
             return Err(io::Error::other("HTTP/2 cannot switch protocols"));
         };
-        let mut upgrade = pin!(tokio::task::coop::unconstrained(hyper::upgrade::on(response)));
-        let upgraded = poll_fn(|cx| driver.poll_with(cx, |cx| upgrade.as_mut().poll(cx))).await;
-        let parts = upgraded
-            .map_err(io::Error::other)?
-            .downcast::<TokioIo<ReadsToTheEnd>>()
-            .map_err(|_| io::Error::other("the upgraded stream is not the link's socket"))?;
-        Ok(parts.io.into_inner().0.put_back(&parts.read_buf))
+        let parts = driver.finish().await.ok_or(io::ErrorKind::ConnectionAborted)?;
+        Ok(parts.io.into_inner().socket.put_back(&parts.read_buf))
     }
 
     /// Whether the link can take a request. If it has just closed, `send` gives the request back.

@@ -3,10 +3,11 @@
 mod driver;
 pub mod endpoint;
 pub mod link;
+mod link_io;
 mod outbox;
 pub mod pool;
-mod reads_to_the_end;
 pub mod relay;
 pub mod socket;
 #[cfg(target_os = "linux")]
 mod splice;
+mod tcp;

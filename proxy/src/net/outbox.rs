@@ -1,4 +1,4 @@
-//! TCP whose small writes leave together, once the tasks that are ready have all run.
+//! Small writes leave together, once the tasks that are ready have all run.
 //!
 //! A send costs more than all the proxy's own work on a message, and pushes that work's code out
 //! of the processor's caches. Sends that follow each other keep the kernel's code warm instead,
@@ -6,157 +6,175 @@
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use parking_lot::Mutex;
+use rustix::net::SendFlags;
+use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 /// Past this, a copy costs more than waiting saves.
-const MAX_QUEUED_BYTES: usize = 8 * 1024;
+const MAX_LETTER_BYTES: usize = 8 * 1024;
+const MAX_SPARE_BUFFERS: usize = 128;
 
 thread_local! {
-    static OUTBOX: RefCell<Vec<Arc<Shared>>> = const { RefCell::new(Vec::new()) };
+    static OUTBOX: RefCell<Outbox> =
+        const { RefCell::new(Outbox { letters: Vec::new(), spare: Vec::new() }) };
 }
 
-pub struct Tcp(Arc<Shared>);
+struct Outbox {
+    letters: Vec<Letter>,
+    spare: Vec<Vec<u8>>,
+}
 
-type Shared = Mutex<Inner>;
+/// All that one stream has been given since the outbox was last emptied.
+struct Letter {
+    to: Arc<Shared>,
+    bytes: Vec<u8>,
+    writer: Waker,
+}
 
-struct Inner {
+struct Shared {
     stream: TcpStream,
-    queued: Vec<u8>,
-    /// The outbox could not send it all, so the owner must: it can wait, and hears of errors.
-    is_stuck: bool,
-    owner: Option<Waker>,
+    /// Bytes that have left the outbox unsent. The writer sends them: it can wait, and hears of errors.
+    returned: Mutex<Vec<u8>>,
+    has_returned: AtomicBool,
 }
 
-impl Tcp {
+/// A stream whose small writes go through the outbox of the thread that makes them. It may move
+/// to another thread only once its peer has answered all that was written.
+pub struct Sender {
+    shared: Arc<Shared>,
+    /// Where its letter is, if it has one.
+    place: usize,
+}
+
+impl Sender {
     pub fn new(stream: TcpStream) -> Self {
-        Self(Arc::new(Mutex::new(Inner {
-            stream,
-            queued: Vec::new(),
-            is_stuck: false,
-            owner: None,
-        })))
+        let shared = Shared { stream, returned: Mutex::default(), has_returned: false.into() };
+        Self { shared: Arc::new(shared), place: 0 }
     }
 
-    /// The stream itself, unless bytes are queued for it.
-    pub fn bare(&self) -> Option<MappedMutexGuard<'_, TcpStream>> {
-        MutexGuard::try_map(self.0.lock(), |inner| {
-            inner.queued.is_empty().then_some(&mut inner.stream)
-        })
-        .ok()
-    }
-}
-
-impl Inner {
-    fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.queued.is_empty() {
-            let written = ready!(Pin::new(&mut self.stream).poll_write(cx, &self.queued))?;
-            self.queued.drain(..written);
-        }
-        self.settle();
-        Poll::Ready(Ok(()))
+    pub fn stream(&self) -> &TcpStream {
+        &self.shared.stream
     }
 
-    /// An idle connection holds no buffer.
-    fn settle(&mut self) {
-        (self.queued, self.is_stuck, self.owner) = (Vec::new(), false, None);
-    }
-}
-
-fn post(socket: Arc<Shared>) {
-    OUTBOX.with_borrow_mut(|outbox| {
-        if outbox.is_empty() {
-            tokio::spawn(async { send_all() });
-        }
-        outbox.push(socket);
-    });
-}
-
-fn send_all() {
-    for socket in OUTBOX.take() {
-        let inner = &mut *socket.lock();
-        if inner.queued.is_empty() {
-            continue;
-        }
-        let written = inner.stream.try_write(&inner.queued).unwrap_or(0);
-        if written == inner.queued.len() {
-            inner.settle();
-        } else {
-            inner.queued.drain(..written);
-            inner.is_stuck = true;
-            if let Some(owner) = inner.owner.take() {
-                owner.wake();
-            }
-        }
-    }
-}
-
-impl AsyncRead for Tcp {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0.lock().stream).poll_read(cx, buf)
-    }
-}
-
-impl AsyncWrite for Tcp {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    pub fn is_all_sent(&self) -> bool {
+        !self.has_returned() && self.with_letter(|letter| letter.bytes.len()).unwrap_or(0) == 0
     }
 
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
+    pub fn poll_write(
+        &mut self,
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let inner = &mut *self.0.lock();
         let length: usize = bufs.iter().map(|buf| buf.len()).sum();
-        if inner.is_stuck || inner.queued.len() + length > MAX_QUEUED_BYTES {
-            ready!(inner.poll_drain(cx))?;
-            return Pin::new(&mut inner.stream).poll_write_vectored(cx, bufs);
+        let posted = self.with_letter(|letter| letter.bytes.len());
+        if self.has_returned() || posted.unwrap_or(0) + length > MAX_LETTER_BYTES {
+            ready!(self.poll_send_now(cx, SendFlags::empty()))?;
+            return poll_io(cx, self.stream(), || Ok(rustix::io::writev(self.stream(), bufs)?));
         }
-        if inner.queued.is_empty() && length > 0 {
-            post(self.0.clone());
-        }
-        inner.queued.reserve(length);
-        for buf in bufs {
-            inner.queued.extend_from_slice(buf);
-        }
+        OUTBOX.with_borrow_mut(|outbox| {
+            if posted.is_none() {
+                self.place = outbox.post(self.shared.clone(), cx.waker().clone());
+            }
+            let bytes = &mut outbox.letters[self.place].bytes;
+            bytes.reserve(length);
+            for buf in bufs {
+                bytes.extend_from_slice(buf);
+            }
+        });
         Poll::Ready(Ok(length))
     }
 
-    fn is_write_vectored(&self) -> bool {
-        true
+    /// What is in the outbox counts as flushed. Should it come back, the caller is woken to flush again.
+    pub fn poll_flush(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.has_returned() {
+            return self.poll_send_now(cx, SendFlags::empty());
+        }
+        self.with_letter(|letter| letter.writer.clone_from(cx.waker()));
+        Poll::Ready(Ok(()))
     }
 
-    /// What is in the outbox counts as flushed. Should it get stuck, the caller is woken to flush again.
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let inner = &mut *self.0.lock();
-        if inner.is_stuck {
-            return inner.poll_drain(cx);
-        }
-        if !inner.queued.is_empty()
-            && !inner.owner.as_ref().is_some_and(|owner| owner.will_wake(cx.waker()))
-        {
-            inner.owner = Some(cx.waker().clone());
+    /// Sends all that has been written, without waiting for the outbox.
+    pub fn poll_send_now(&self, cx: &mut Context<'_>, flags: SendFlags) -> Poll<io::Result<()>> {
+        self.with_letter(Letter::give_back);
+        if self.has_returned() {
+            let bytes = &mut *self.shared.returned.lock();
+            while !bytes.is_empty() {
+                let send = || Ok(rustix::net::send(self.stream(), bytes, flags)?);
+                let written = ready!(poll_io(cx, self.stream(), send))?;
+                bytes.drain(..written);
+            }
+            // An idle connection holds no buffer.
+            *bytes = Vec::new();
+            self.shared.has_returned.store(false, Ordering::Relaxed);
         }
         Poll::Ready(Ok(()))
     }
 
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let inner = &mut *self.0.lock();
-        ready!(inner.poll_drain(cx))?;
-        Pin::new(&mut inner.stream).poll_shutdown(cx)
+    fn has_returned(&self) -> bool {
+        self.shared.has_returned.load(Ordering::Relaxed)
+    }
+
+    fn with_letter<T>(&self, action: impl FnOnce(&mut Letter) -> T) -> Option<T> {
+        OUTBOX.with_borrow_mut(|outbox| {
+            let letter = outbox.letters.get_mut(self.place);
+            letter.filter(|letter| Arc::ptr_eq(&letter.to, &self.shared)).map(action)
+        })
+    }
+}
+
+fn poll_io(
+    cx: &mut Context<'_>,
+    to: &TcpStream,
+    mut write: impl FnMut() -> io::Result<usize>,
+) -> Poll<io::Result<usize>> {
+    loop {
+        ready!(to.poll_write_ready(cx))?;
+        match to.try_io(Interest::WRITABLE, &mut write) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            written => return Poll::Ready(written),
+        }
+    }
+}
+
+impl Letter {
+    fn give_back(&mut self) {
+        if !self.bytes.is_empty() {
+            self.to.returned.lock().append(&mut self.bytes);
+            self.to.has_returned.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Outbox {
+    /// Adds an empty letter, and returns its place.
+    fn post(&mut self, to: Arc<Shared>, writer: Waker) -> usize {
+        if self.letters.is_empty() {
+            // A second task also comes after those that the ready ones wake, as a check does its requests.
+            let send_all = async { OUTBOX.with_borrow_mut(Self::send_all) };
+            tokio::spawn(async { drop(tokio::spawn(send_all)) });
+        }
+        self.letters.push(Letter { to, bytes: self.spare.pop().unwrap_or_default(), writer });
+        self.letters.len() - 1
+    }
+
+    fn send_all(&mut self) {
+        for mut letter in self.letters.drain(..) {
+            if !letter.bytes.is_empty() {
+                let sent = rustix::net::send(&letter.to.stream, &letter.bytes, SendFlags::empty());
+                letter.bytes.drain(..sent.unwrap_or(0));
+            }
+            if !letter.bytes.is_empty() {
+                letter.give_back();
+                letter.writer.wake();
+            }
+            if self.spare.len() < MAX_SPARE_BUFFERS {
+                self.spare.push(letter.bytes);
+            }
+        }
     }
 }

@@ -130,7 +130,7 @@ impl Flow {
             #[cfg(target_os = "linux")]
             Held::Pipe(pipe) => {
                 let to = to.as_bare_tcp().ok_or(io::ErrorKind::Unsupported)?;
-                ready!(pipe.poll_drain(cx, &to))?;
+                ready!(pipe.poll_drain(cx, to))?;
             }
         }
         self.held = Held::Nothing;
@@ -149,7 +149,7 @@ impl Flow {
             && let (Some(from), Some(_)) = (from.as_bare_tcp(), to.as_bare_tcp())
             && let Some(mut pipe) = Pipe::borrow()
         {
-            let count = ready!(pipe.poll_fill(cx, &from))?;
+            let count = ready!(pipe.poll_fill(cx, from))?;
             self.held = Held::Pipe(pipe);
             return Poll::Ready(Ok(count));
         }

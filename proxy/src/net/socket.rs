@@ -6,12 +6,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use parking_lot::MappedMutexGuard;
 use socket2::TcpKeepalive;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use super::outbox::Tcp;
+use super::tcp::Tcp;
 
 /// Probes come sooner than the 60 s after which some load balancers forget a quiet flow.
 pub const KEEPALIVE: TcpKeepalive =
@@ -61,8 +60,8 @@ impl Socket {
     }
 
     /// The TCP stream, if nothing is encrypted or held back in either direction.
-    pub fn as_bare_tcp(&self) -> Option<MappedMutexGuard<'_, TcpStream>> {
-        match &self.transport {
+    pub fn as_bare_tcp(&mut self) -> Option<&TcpStream> {
+        match &mut self.transport {
             Transport::Tcp(stream) if self.unread.is_empty() => stream.bare(),
             _ => None,
         }

@@ -95,7 +95,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn of(visit: &Visit, site: &Site, keyring: &Keyring, now: Moment) -> Self {
+    pub fn of(visit: &Visit, site: &Site, keyring: &Keyring, now: fn() -> Moment) -> Self {
         let head = &visit.head;
         let fetch = Fetch::of(head);
         let allows_frames = site.frame_ancestors.is_some();
@@ -130,7 +130,7 @@ impl Caller {
                     is_framed,
                     &visit.target,
                     keyring,
-                    now,
+                    now(),
                 )
             };
             let sessions = [

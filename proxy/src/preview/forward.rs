@@ -28,7 +28,7 @@ const PROMPT: Duration = Duration::from_secs(1);
 /// A response head, with the link that its body is still on.
 pub struct Answer {
     pub response: http::Response<Incoming>,
-    pub link: Box<Link>,
+    pub link: Link,
     /// What the link may be pooled as, if at all.
     pub reuse: Option<Protocol>,
 }
@@ -83,7 +83,7 @@ pub async fn exchange(
         let started = Instant::now();
         let sent = {
             let mut sending = pin!(link.send(request));
-            match tokio::time::timeout(PROMPT, &mut sending).await {
+            match tokio::time::timeout_at((started + PROMPT).into(), &mut sending).await {
                 Ok(sent) => sent,
                 Err(_) => Box::pin(wait_long(stay, sending, upload.as_ref())).await?,
             }
@@ -157,7 +157,7 @@ fn guest_request(
     Ok(request)
 }
 
-async fn open_link(stay: &Stay, protocol: Protocol) -> Result<Box<Link>, Error> {
+async fn open_link(stay: &Stay, protocol: Protocol) -> Result<Link, Error> {
     Link::open(stay.connect().await?, protocol).await.map_err(|error| fail(stay, &error))
 }
 

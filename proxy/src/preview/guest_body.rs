@@ -13,7 +13,7 @@ use crate::guest::Stay;
 use crate::net::link::{Link, Protocol};
 
 /// A body that came whole with its head ends the stay at once. Any other is an open stream.
-pub fn of(mut body: Incoming, mut link: Box<Link>, reuse: Option<Protocol>, stay: Stay) -> Body {
+pub fn of(mut body: Incoming, mut link: Link, reuse: Option<Protocol>, stay: Stay) -> Body {
     let next = match link.poll_frame(&mut body, &mut Context::from_waker(Waker::noop())) {
         Poll::Ready(None) => {
             stay.release(link, reuse);

@@ -145,15 +145,23 @@ pub fn name_of(host: &str) -> Option<&str> {
     is_valid(host.as_bytes()).then(|| name.strip_suffix('.').unwrap_or(name))
 }
 
+static IS_IN_NAME: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte.is_ascii() {
+        table[byte as usize] =
+            byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'+');
+        byte += 1;
+    }
+    table
+};
+
 fn is_valid(host: &[u8]) -> bool {
     let (name, port) = split_port(host);
     let has_valid_name = match name {
         [b'[', address @ .., b']'] => {
             str::from_utf8(address).is_ok_and(|address| address.parse::<Ipv6Addr>().is_ok())
         }
-        _ => name
-            .iter()
-            .all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'+')),
+        _ => name.iter().all(|byte| IS_IN_NAME[usize::from(*byte)]),
     };
     has_valid_name && port.iter().all(u8::is_ascii_digit)
 }

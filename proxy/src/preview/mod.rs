@@ -61,8 +61,7 @@ pub async fn serve(
 ) -> Response {
     let app = worker.app;
     let site = &app.settings.site;
-    let now = Moment::now();
-    let caller = Caller::of(visit, site, &app.live.load().keyring, now);
+    let caller = Caller::of(visit, site, &app.live.load().keyring, Moment::now);
     if warning::is_due(visit, &caller, site) {
         return warning::page(visit, site);
     }
@@ -74,7 +73,7 @@ pub async fn serve(
         Ok(grant) => {
             let entered = enter(worker, visit, &caller, &grant, body, exchange).await;
             let mut response = entered.unwrap_or_else(|error| pages::error(error, &visit.head));
-            if let Some(holder) = policy::session_to_issue(&grant, &caller, now) {
+            if let Some(holder) = policy::session_to_issue(&grant, &caller, Moment::now) {
                 let cookie = holder.cookie(
                     grant.target(),
                     grant.tunnel(),

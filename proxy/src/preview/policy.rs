@@ -165,8 +165,8 @@ fn may_use_cookie(caller: &Caller) -> bool {
 }
 
 /// Whom the response should issue or renew a session for.
-pub fn session_to_issue(grant: &Grant, caller: &Caller, now: Moment) -> Option<Holder> {
-    let is_due = |session: &Session| session.validity.is_in_last_quarter(now);
+pub fn session_to_issue(grant: &Grant, caller: &Caller, now: fn() -> Moment) -> Option<Holder> {
+    let is_due = |session: &Session| session.validity.is_in_last_quarter(now());
     match &grant.basis {
         _ if caller.kind == Kind::Connect => None,
         Basis::Session(session) if is_due(session) => {

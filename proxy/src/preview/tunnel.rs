@@ -26,15 +26,11 @@ pub async fn upgrade(
     body: Body,
     exchange: &Exchange,
 ) -> Result<Response, Error> {
-    let mut answer = forward::exchange(&mut stay, visit, caller, body).await?;
+    let answer = forward::exchange(&mut stay, visit, caller, body).await?;
     if answer.response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return forward::respond(stay, visit, answer);
     }
-    let guest = answer
-        .link
-        .into_socket(&mut answer.response)
-        .await
-        .map_err(|error| forward::fail(&stay, &error))?;
+    let guest = answer.link.into_socket().await.map_err(|error| forward::fail(&stay, &error))?;
     let mut response = answer.response.map(|_| Body::empty());
     *response.version_mut() = Version::HTTP_11;
     scrub::guest_response(response.headers_mut(), visit, true)?;

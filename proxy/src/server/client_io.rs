@@ -4,7 +4,6 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use hyper::upgrade::Upgraded;
@@ -81,7 +80,7 @@ impl AsyncWrite for ClientIo {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.socket).poll_write_vectored(cx, bufs);
         let traffic = &self.peer.traffic;
-        traffic.writes.fetch_add(1, Relaxed);
+        traffic.count_write();
         traffic.is_write_blocked.set(written.is_pending());
         if let Poll::Ready(Ok(bytes)) = written {
             traffic.count_bytes(bytes);

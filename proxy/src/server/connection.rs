@@ -126,7 +126,7 @@ fn begin_exchange(
     if !traffic.is_busy() {
         traffic.bytes.store(0, Relaxed);
     }
-    traffic.requests.fetch_add(1, Relaxed);
+    traffic.count_request();
     traffic.has_partial_head.set(false);
     traffic.may_have_unread_body.set(has_body || is_connect);
     traffic.is_connecting.set(is_connect);

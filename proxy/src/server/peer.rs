@@ -53,7 +53,15 @@ impl Flag {
 }
 
 impl Traffic {
-    /// With one writer, this needs no atomic addition.
+    // With one writer, these need no atomic addition.
+    pub fn count_request(&self) {
+        self.requests.store(self.requests.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    pub fn count_write(&self) {
+        self.writes.store(self.writes.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
     pub fn count_bytes(&self, bytes: usize) {
         self.bytes.store(self.bytes.load(Relaxed).saturating_add(bytes), Relaxed);
     }

@@ -1,22 +1,49 @@
 //! Pooled connections that the guest has closed, or closes as the next request arrives.
 
+use rstest::rstest;
+
 use super::{OK, Wire};
 use crate::support::*;
 
+/// The proxy parks a connection as a bare socket after one use, and keeps it whole after two.
+const PARKED: usize = 1;
+const WHOLE: usize = 2;
+
 /// Leaves one idle connection in the pool, and returns the guest's side of it.
-async fn pooled(wire: &mut Wire) -> Raw {
-    let reply = wire.request("GET").spawn();
+async fn pooled(wire: &mut Wire, uses: usize) -> Raw {
+    pooled_after(wire, uses, OK).await
+}
+
+async fn pooled_after(wire: &mut Wire, uses: usize, last_answer: &str) -> Raw {
+    let mut reply = wire.request("GET").spawn();
     let (mut guest, _) = wire.guest().await;
-    guest.send(OK).await;
+    for _ in 1..uses {
+        guest.send(OK).await;
+        reply.await.unwrap().assert_status(200);
+        reply = wire.request("GET").spawn();
+        guest.read_head().await;
+    }
+    guest.send(last_answer).await;
     reply.await.unwrap().assert_status(200);
     guest
 }
 
+#[rstest]
 #[tokio::test]
-async fn a_connection_that_ended_while_idle_is_not_used() {
+async fn an_answer_that_nobody_asked_for_reaches_nobody(#[values(PARKED, WHOLE)] uses: usize) {
     let mut wire = Wire::start().await;
+    let surplus = "HTTP/1.1 418 Surplus\r\nContent-Length: 0\r\n\r\n";
+    let mut spoilt = pooled_after(&mut wire, uses, &format!("{OK}{surplus}")).await;
+    pooled(&mut wire, 1).await;
+    assert_eq!(spoilt.read_to_end().await, "");
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_connection_that_ended_while_idle_is_not_used(#[values(PARKED, WHOLE)] uses: usize) {
     for last_words in ["", "HTTP/1.1 408 Request Timeout\r\n\r\n"] {
-        let mut idle = pooled(&mut wire).await;
+        let mut wire = Wire::start().await;
+        let mut idle = pooled(&mut wire, uses).await;
         idle.send(last_words).await;
         idle.finish().await;
         assert_eq!(idle.read_to_end().await, "");
@@ -30,8 +57,32 @@ async fn a_connection_that_ended_while_idle_is_not_used() {
     }
 }
 
+#[rstest]
 #[tokio::test]
-async fn only_an_idempotent_request_without_a_body_is_sent_again() {
+async fn a_post_is_not_lost_to_a_connection_that_has_only_just_ended(
+    #[values(PARKED, WHOLE)] uses: usize,
+) {
+    let mut wire = Wire::start().await;
+    let mut idle = pooled(&mut wire, uses).await;
+    let mut check = wire.stack.hold_once(Call::Access);
+    let reply = wire.request("POST").body("once").spawn();
+    check.reached(1).await;
+    idle.finish().await;
+    // The end passes through the runner, so another request's round trip makes sure that it has come.
+    let other = wire.stack.public(Server::echo());
+    wire.proxy.get(&other, "/").await.assert_status(200);
+    drop(check);
+    let (mut guest, _) = wire.guest().await;
+    guest.read_until("once").await;
+    guest.send(OK).await;
+    reply.await.unwrap().assert_status(200);
+}
+
+#[rstest]
+#[tokio::test]
+async fn only_an_idempotent_request_without_a_body_is_sent_again(
+    #[values(PARKED, WHOLE)] uses: usize,
+) {
     for (method, body, is_repeated) in [
         ("GET", "", true),
         ("DELETE", "", true),
@@ -40,7 +91,7 @@ async fn only_an_idempotent_request_without_a_body_is_sent_again() {
         ("POST", "body", false),
     ] {
         let mut wire = Wire::start().await;
-        let mut closing = pooled(&mut wire).await;
+        let mut closing = pooled(&mut wire, uses).await;
         let reply = wire.request(method).body(body).spawn();
         let first = closing.read_head().await;
         drop(closing);
@@ -59,7 +110,7 @@ async fn only_an_idempotent_request_without_a_body_is_sent_again() {
 #[tokio::test]
 async fn a_request_that_kills_its_guest_is_repeated_only_once() {
     let mut wire = Wire::start().await;
-    let mut closing = pooled(&mut wire).await;
+    let mut closing = pooled(&mut wire, WHOLE).await;
     let reply = wire.request("GET").spawn();
     closing.read_head().await;
     drop(closing);

@@ -1,24 +1,35 @@
-//! A socket on which a failed write does not lose the peer's answer.
+//! A link's socket as hyper sees it.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::socket::Socket;
 
 /// Drops what a peer that has hung up can no longer take. The read side then reports the hang-up,
 /// after any answer that came first, such as a 413 to a large upload.
-pub struct ReadsToTheEnd(pub Socket);
+pub struct LinkIo {
+    pub socket: Socket,
+    /// hyper holds bytes that the socket has not taken.
+    pub is_write_blocked: bool,
+}
 
-impl AsyncRead for ReadsToTheEnd {
+impl LinkIo {
+    pub fn new(socket: Socket) -> TokioIo<Self> {
+        TokioIo::new(Self { socket, is_write_blocked: false })
+    }
+}
+
+impl AsyncRead for LinkIo {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, buf)
+        Pin::new(&mut self.socket).poll_read(cx, buf)
     }
 }
 
@@ -30,7 +41,7 @@ fn unless_hung_up<T>(result: io::Result<T>, dropped: impl FnOnce() -> T) -> io::
     }
 }
 
-impl AsyncWrite for ReadsToTheEnd {
+impl AsyncWrite for LinkIo {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -44,7 +55,8 @@ impl AsyncWrite for ReadsToTheEnd {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.0).poll_write_vectored(cx, bufs);
+        let written = Pin::new(&mut self.socket).poll_write_vectored(cx, bufs);
+        self.is_write_blocked = written.is_pending();
         written.map(|result| unless_hung_up(result, || bufs.iter().map(|buf| buf.len()).sum()))
     }
 
@@ -53,10 +65,10 @@ impl AsyncWrite for ReadsToTheEnd {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx).map(|result| unless_hung_up(result, || ()))
+        Pin::new(&mut self.socket).poll_flush(cx).map(|result| unless_hung_up(result, || ()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+        Pin::new(&mut self.socket).poll_shutdown(cx)
     }
 }
