@@ -8,11 +8,11 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Version};
 
 use super::fetch::{Destination, Fetch, Initiator};
-use super::host::{self, Host, Target};
+use super::host::{self, BoxId, Host, Target};
 use super::{Visit, cookies, query};
 use crate::clock::Moment;
 use crate::control_plane::wire::Claim;
-use crate::headers::{self, ACCESS_TOKEN, DISABLE_CORS, PLATFORM_AUTHORIZATION};
+use crate::headers::{self, ACCESS_TOKEN, PLATFORM_AUTHORIZATION};
 use crate::session::claims::Session;
 use crate::session::keyring::Keyring;
 use crate::settings::{Scheme, Site};
@@ -78,6 +78,39 @@ pub enum Origin {
     Foreign,
 }
 
+impl Origin {
+    pub fn of(
+        origin: &HeaderValue,
+        host: &Host,
+        box_id: Option<BoxId>,
+        scheme: Scheme,
+        fetch: Fetch,
+    ) -> Self {
+        let Ok(origin) = origin.to_str() else {
+            return Self::Foreign;
+        };
+        let is_same_box = |other: &str| {
+            host::base_of(other) == host.base()
+                && Target::parse(other, false)
+                    .ok()
+                    .flatten()
+                    .is_some_and(|other| Some(other.box_id) == box_id)
+        };
+        match origin.split_once("://") {
+            None if origin.is_empty() => Self::Absent,
+            None if origin == "null" && fetch.initiator == Initiator::SameOrigin => Self::OwnForm,
+            Some((theirs, other)) if other == host.as_str() && theirs == scheme.as_str() => {
+                Self::Own
+            }
+            Some(("http" | "https", other)) if other == host.as_str() => Self::OtherScheme,
+            Some((theirs, other)) if theirs == scheme.as_str() && is_same_box(other) => {
+                Self::SameBox
+            }
+            _ => Self::Foreign,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Caller {
     pub kind: Kind,
@@ -91,7 +124,6 @@ pub struct Caller {
     pub fetch: Fetch,
     /// In a frame, on a site that allows frames.
     pub is_embedded: bool,
-    pub leaves_cors_to_guest: bool,
 }
 
 impl Caller {
@@ -113,10 +145,10 @@ impl Caller {
                 "authorization" if is_bearer(value) => caller.bearer = Some(sensitive(value)),
                 "origin" if caller.origin != Origin::Absent => caller.origin = Origin::Foreign,
                 "origin" => {
-                    caller.origin = relate(value, &visit.host, &visit.target, site.scheme, fetch);
+                    let box_id = Some(visit.target.box_id);
+                    caller.origin = Origin::of(value, &visit.host, box_id, site.scheme, fetch);
                 }
                 "cookie" => has_cookies = true,
-                DISABLE_CORS => caller.leaves_cors_to_guest = value == "true",
                 _ => {}
             }
         }
@@ -177,32 +209,5 @@ fn token(unescaped: Option<&str>) -> Presented<Arc<str>> {
             Presented::Malformed("The access token is too long.")
         }
         Some(token) => Presented::Once(token.into()),
-    }
-}
-
-fn relate(
-    origin: &HeaderValue,
-    host: &Host,
-    target: &Target,
-    scheme: Scheme,
-    fetch: Fetch,
-) -> Origin {
-    let Ok(origin) = origin.to_str() else {
-        return Origin::Foreign;
-    };
-    let is_same_box = |other: &str| {
-        host::base_of(other) == host.base()
-            && Target::parse(other, false)
-                .ok()
-                .flatten()
-                .is_some_and(|other| other.box_id == target.box_id)
-    };
-    match origin.split_once("://") {
-        None if origin.is_empty() => Origin::Absent,
-        None if origin == "null" && fetch.initiator == Initiator::SameOrigin => Origin::OwnForm,
-        Some((theirs, other)) if other == host.as_str() && theirs == scheme.as_str() => Origin::Own,
-        Some(("http" | "https", other)) if other == host.as_str() => Origin::OtherScheme,
-        Some((theirs, other)) if theirs == scheme.as_str() && is_same_box(other) => Origin::SameBox,
-        _ => Origin::Foreign,
     }
 }

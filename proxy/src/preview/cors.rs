@@ -8,22 +8,24 @@ use http::header::{
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
-use super::caller::{Caller, Kind, Origin};
+use super::caller::Origin;
+use super::fetch::Fetch;
 use super::host::Host;
 use crate::headers::DISABLE_CORS;
+use crate::settings::Scheme;
 use crate::{Response, pages};
 
 const METHODS: &str = "GET,POST,PUT,PATCH,DELETE,HEAD,OPTIONS";
 
-fn applies(caller: &Caller) -> bool {
-    matches!(caller.origin, Origin::SameBox | Origin::Foreign)
-        && caller.kind != Kind::Connect
-        && !caller.leaves_cors_to_guest
+fn applies(request: &Parts, origin: Origin) -> bool {
+    matches!(origin, Origin::SameBox | Origin::Foreign)
+        && request.method != Method::CONNECT
+        && !request.headers.get_all(DISABLE_CORS).iter().any(|off| off == "true")
 }
 
-pub fn is_preflight(request: &Parts, caller: &Caller) -> bool {
+pub fn is_preflight(request: &Parts, origin: Origin) -> bool {
     request.method == Method::OPTIONS
-        && applies(caller)
+        && applies(request, origin)
         && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD)
 }
 
@@ -54,16 +56,16 @@ pub fn preflight(request: &HeaderMap) -> Response {
     response
 }
 
-pub fn allow_origin(response: &mut Response, request: &HeaderMap, caller: &Caller) {
-    if applies(caller)
+pub fn allow_origin(response: &mut Response, request: &Parts, origin: Origin) {
+    if applies(request, origin)
         && !is_handled(response)
-        && let Some(origin) = request.get(ORIGIN)
+        && let Some(stated) = request.headers.get(ORIGIN)
     {
         let headers = response.headers_mut();
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
+        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, stated.clone());
         headers.append(VARY, HeaderValue::from_static("Origin"));
         // For any other origin, credentials would let a stranger's page read with the app's cookies.
-        if caller.origin == Origin::SameBox {
+        if origin == Origin::SameBox {
             headers.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
         } else {
             headers.remove(ACCESS_CONTROL_ALLOW_CREDENTIALS);
@@ -72,25 +74,13 @@ pub fn allow_origin(response: &mut Response, request: &HeaderMap, caller: &Calle
 }
 
 /// For an answer that involves no box: `/health`, an unknown route, or a host that cannot be read.
-pub fn without_box(mut response: Response, request: &Parts) -> Response {
-    let headers = &request.headers;
-    let is_own = |origin: &str| {
-        let host = origin.split_once("://").map(|(_, host)| host);
-        Host::of(request).is_ok_and(|own| host == Some(own.as_str()))
-    };
-    let origin = match headers.get(ORIGIN).map(HeaderValue::to_str) {
-        Some(Ok(origin)) if !origin.is_empty() && !is_own(origin) => Origin::Foreign,
-        _ => return response,
-    };
-    let caller = Caller {
-        kind: Kind::of(request),
-        origin,
-        leaves_cors_to_guest: headers.get(DISABLE_CORS).is_some_and(|off| off == "true"),
-        ..Caller::default()
-    };
-    if is_preflight(request, &caller) {
-        response = preflight(headers);
+pub fn without_box(mut response: Response, request: &Parts, scheme: Scheme) -> Response {
+    let Some(stated) = request.headers.get(ORIGIN) else { return response };
+    let host = Host::of(request).unwrap_or_default();
+    let origin = Origin::of(stated, &host, None, scheme, Fetch::of(request));
+    if is_preflight(request, origin) {
+        response = preflight(&request.headers);
     }
-    allow_origin(&mut response, headers, &caller);
+    allow_origin(&mut response, request, origin);
     response
 }

@@ -85,6 +85,12 @@ pub struct Host(HeaderValue);
 /// The longest DNS name, with a final dot and a port.
 const MAX_HOST_BYTES: usize = 260;
 
+impl Default for Host {
+    fn default() -> Self {
+        Self(HeaderValue::from_static(""))
+    }
+}
+
 impl Host {
     pub fn of(request: &Parts) -> Result<Self, Error> {
         const MALFORMED: Error = Error::MalformedRequest("The host is not valid.");
@@ -98,7 +104,7 @@ impl Host {
                 HeaderValue::try_from(authority.as_str()).map_err(|_| MALFORMED)?
             }
             (None, Some(header)) => header.clone(),
-            (None, None) => HeaderValue::from_static(""),
+            (None, None) => return Ok(Self::default()),
         };
         let is_valid = value.len() <= MAX_HOST_BYTES && is_valid(value.as_bytes());
         if is_valid { Ok(Self(value)) } else { Err(MALFORMED) }

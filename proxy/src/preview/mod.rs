@@ -66,7 +66,7 @@ pub async fn serve(
         return warning::page(visit, site);
     }
 
-    let is_preflight = cors::is_preflight(&visit.head, &caller);
+    let is_preflight = cors::is_preflight(&visit.head, caller.origin);
     let (mut response, is_private) = match admission::admit(&worker.api, visit, &caller).await {
         // A preflight carries no credential, and a guest behind a private tunnel hears from nobody without one.
         Ok(grant) if is_preflight && !grant.tunnel().is_public => (Response::default(), true),
@@ -93,7 +93,7 @@ pub async fn serve(
     if is_preflight && !cors::is_handled(&response) {
         response = cors::preflight(&visit.head.headers);
     }
-    cors::allow_origin(&mut response, &visit.head.headers, &caller);
+    cors::allow_origin(&mut response, &visit.head, caller.origin);
     if caller.kind == Kind::Connect {
         return response;
     }

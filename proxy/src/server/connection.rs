@@ -35,8 +35,7 @@ static HTTP: LazyLock<auto::Builder<TokioExecutor>> = LazyLock::new(|| {
         .preserve_header_case(true)
         // The answer to CONNECT has no headers. The router dates the others.
         .auto_date_header(false)
-        .max_headers(MAX_HEADER_LINES)
-        .max_buf_size(2 * MAX_HEADER_BYTES as usize);
+        .max_headers(MAX_HEADER_LINES);
     builder
         .http2()
         .max_concurrent_streams(MAX_STREAMS)

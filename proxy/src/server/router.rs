@@ -91,13 +91,13 @@ async fn dispatch(
     client: (IpAddr, HeaderValue),
     exchange: &Exchange,
 ) -> Response {
-    let is_over_limit = exchange.is_over_limit;
+    let (is_over_limit, scheme) = (exchange.is_over_limit, worker.app.settings.site.scheme);
     match destination {
-        Err(error) => cors::without_box(pages::error(error, &head), &head),
+        Err(error) => cors::without_box(pages::error(error, &head), &head, scheme),
         // A full proxy is still alive, and must not be restarted for it.
         Ok(Destination::Own(_)) if head.method == Method::GET && head.uri.path() == "/health" => {
             let health = serde_json::json!({ "status": "ok", "version": crate::VERSION });
-            cors::without_box(pages::own("application/json", health.to_string()), &head)
+            cors::without_box(pages::own("application/json", health.to_string()), &head, scheme)
         }
         Ok(_) if is_over_limit => pages::error(Error::Overloaded, &head),
         Ok(Destination::Own(None)) => pages::error(Error::NoSuchRoute, &head),
@@ -144,7 +144,11 @@ async fn own_route(
             METRICS.count_box_api(response.status());
             response
         }
-        _ => cors::without_box(pages::error(Error::NoSuchRoute, &head), &head),
+        _ => cors::without_box(
+            pages::error(Error::NoSuchRoute, &head),
+            &head,
+            app.settings.site.scheme,
+        ),
     }
 }
 
