@@ -22,7 +22,7 @@ pub type Parts = http1::Parts<TokioIo<LinkIo>>;
 /// Polls an HTTP/1 connection on behalf of whichever task holds the link.
 pub struct Driver {
     connection: Option<Box<Connection>>,
-    /// What is left of a connection that has ended without an error, as it does at an upgrade.
+    /// What is left of a connection that has ended, for the case that it did so at an upgrade.
     remains: Option<Box<Parts>>,
     signal: Arc<Signal>,
     waker: Waker,
@@ -33,7 +33,7 @@ struct Signal {
     holder: AtomicWaker,
 }
 
-/// The link is idle or being polled, so a wake concerns no task.
+/// No task has waited since the last wake, so the next concerns none.
 const UNWATCHED: u8 = 0;
 const WATCHED: u8 = 1;
 const WOKEN: u8 = 2;
@@ -71,7 +71,7 @@ impl Driver {
         }
     }
 
-    /// Runs the connection until it has closed or switched protocols. `None` if it failed.
+    /// Runs the connection until it has closed or switched protocols.
     pub async fn finish(mut self) -> Option<Box<Parts>> {
         let has_ended = |driver: &Self| {
             if driver.connection.is_none() { Poll::Ready(()) } else { Poll::Pending }

@@ -48,7 +48,7 @@ enum Kept {
 }
 
 impl Kept {
-    /// As little as keeps the connection. `None` if it has closed.
+    /// As little as keeps the connection. `None` if it is of no more use.
     fn shrink(link: Link) -> Option<Self> {
         match link {
             Link::Http1(..) => link.park().map(Self::Parked),

@@ -25,13 +25,14 @@ use self::admission::Refusal;
 use self::caller::{Caller, Kind};
 use self::fetch::Destination;
 use self::host::{Host, Target};
-use self::policy::Grant;
+use self::policy::{Basis, Grant};
 pub use self::scrub::has_plain_framing;
-use crate::app::Worker;
+use crate::app::{App, Worker};
 use crate::clock::Moment;
 use crate::error::Error;
 use crate::guest::Stay;
 use crate::server::peer::Exchange;
+use crate::session::claims::Holder;
 use crate::session::login;
 use crate::{Response, pages};
 
@@ -71,17 +72,11 @@ pub async fn serve(
         // A preflight carries no credential, and a guest behind a private tunnel hears from nobody without one.
         Ok(grant) if is_preflight && !grant.tunnel().is_public => (Response::default(), true),
         Ok(grant) => {
+            let holder = policy::session_to_issue(&grant, &caller, Moment::now);
             let entered = enter(worker, visit, &caller, &grant, body, exchange).await;
             let mut response = entered.unwrap_or_else(|error| pages::error(error, &visit.head));
-            if let Some(holder) = policy::session_to_issue(&grant, &caller, Moment::now) {
-                let cookie = holder.cookie(
-                    grant.target(),
-                    grant.tunnel(),
-                    &app.live.load().keyring,
-                    site,
-                    Moment::now(),
-                );
-                response.headers_mut().extend(cookie.map(|cookie| (SET_COOKIE, cookie)));
+            if let Some(cookie) = holder.and_then(|holder| session_cookie(app, &grant, &holder)) {
+                response.headers_mut().append(SET_COOKIE, cookie);
             }
             (response, !grant.tunnel().is_public)
         }
@@ -103,6 +98,16 @@ pub async fn serve(
         privacy::mark_token_bearing(&mut response);
     }
     response
+}
+
+/// `None` for a session whose key has gone since its request arrived: a new cookie would outlive
+/// the sign-out.
+fn session_cookie(app: &App, grant: &Grant, holder: &Holder) -> Option<HeaderValue> {
+    let keyring = &app.live.load().keyring;
+    if matches!(grant.basis(), Basis::Session(session) if !session.has_its_key(keyring)) {
+        return None;
+    }
+    holder.cookie(grant.target(), grant.tunnel(), keyring, &app.settings.site, Moment::now())
 }
 
 async fn enter(

@@ -59,6 +59,10 @@ impl Session {
         })
     }
 
+    pub fn has_its_key(&self, keyring: &Keyring) -> bool {
+        matches!(keyring.fate_of(self.key), KeyFate::Held)
+    }
+
     /// Whether its key was taken away in order to end it. A rotation retires a key only after
     /// all its sessions have expired, and leaves their streams alone.
     pub fn is_disowned(&self, keyring: &Keyring, now: Moment) -> bool {

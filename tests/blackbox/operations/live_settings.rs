@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use rstest::rstest;
 use serde_json::json;
 
 use super::fixture::*;
@@ -143,6 +144,31 @@ async fn overlapping_keys_sign_nobody_out_and_a_removed_key_does() {
     roll_out(&ahead, "retired", &ring(&["k2"])).await;
     assert!(!enters_with(&ahead, &app, &old).await);
     assert!(enters_with(&ahead, &app, &new).await);
+}
+
+#[rstest]
+#[case::a_rotation(&["k2", "k1"], true)]
+#[case::a_new_epoch(&["k2"], false)]
+#[tokio::test]
+async fn a_request_in_flight_renews_its_session_only_if_the_key_is_kept(
+    #[case] keys: &[&str],
+    #[case] is_renewed: bool,
+) {
+    let stack = Stack::start();
+    let app = stack.private(Server::echo());
+    let launch = with_live_file(&stack, &ring(&["k1"]));
+    let proxy = launch.env("SESSION_LIFETIME_SEC", "12").start().await;
+    let session = proxy.session(&app).await;
+    let visit = || proxy.get(&app, "/").header("cookie", &session);
+    eventually(async || visit().await.cookie(SESSION_COOKIE).is_some()).await;
+
+    let mut check = stack.hold_once(Call::Access);
+    let reply = visit().spawn();
+    check.reached(1).await;
+    roll_out(&proxy, "changed", &ring(keys)).await;
+    drop(check);
+    let reply = reply.await.unwrap();
+    assert_eq!(reply.assert_status(200).cookie(SESSION_COOKIE).is_some(), is_renewed);
 }
 
 #[tokio::test]

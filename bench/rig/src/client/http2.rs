@@ -9,7 +9,9 @@ use http::Request;
 use tokio::task::JoinSet;
 
 use super::proxy::Proxy;
-use super::{HEADERS, HTTP_PORT, PATIENCE, box_id, check, closed_loop, host, patiently, report, seconds};
+use super::{
+    HEADERS, HTTP_PORT, PATIENCE, box_id, check, closed_loop, host, patiently, report, seconds,
+};
 use crate::options::Options;
 use crate::server::guest::KIB;
 use crate::wire::Reply;
