@@ -1,6 +1,6 @@
 //! Tells when memory is running out, so that load is shed before the process is killed.
 //!
-//! A transfer whose receiver is slow fills about a megabyte of buffers. Smaller buffers would slow
+//! A transfer whose receiver is slow fills a megabyte or two of buffers. Smaller buffers would slow
 //! every transfer, and counting them would cost every request, so the total is watched instead.
 
 use std::fs::{self, File};

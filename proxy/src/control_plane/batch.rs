@@ -99,11 +99,6 @@ impl<Q: Question> Batcher<Q> {
         lane.senders += 1;
         *total += 1;
         let send = async move {
-            if self.is_shared(&question) {
-                // Lets in the requests that have reached the kernel meanwhile. This takes
-                // microseconds on an idle worker, and saves a busy one a third of its calls.
-                tokio::task::yield_now().await;
-            }
             let mut batch = self.next_batch(&question, true);
             while let Some(waiters) = batch {
                 if waiters.iter().any(|waiter| !waiter.is_closed()) {
@@ -118,10 +113,6 @@ impl<Q: Question> Batcher<Q> {
             }
         };
         tokio::spawn(send.with_current_context());
-    }
-
-    fn is_shared(&self, question: &Q) -> bool {
-        self.0.lock().lanes.get(question).is_some_and(|lane| lane.waiting.len() > 1)
     }
 
     /// Takes the waiting list, or retires the sender if there is nobody for it to serve.
