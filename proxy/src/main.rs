@@ -48,9 +48,6 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // hyper takes and frees 8 KiB buffers for every message. Seven fill one of the allocator's
-    // pages, which by default it would then give up, and take back at the next free.
-    mimalloc::option_set(mimalloc::sys::mi_option_page_full_retain, -1);
     let command = Cli::parse().command.unwrap_or(Command::Serve);
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()
