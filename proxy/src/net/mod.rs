@@ -6,6 +6,7 @@ pub mod link;
 mod link_io;
 mod outbox;
 pub mod pool;
+mod readiness;
 pub mod relay;
 pub mod socket;
 #[cfg(target_os = "linux")]

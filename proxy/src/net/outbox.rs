@@ -15,6 +15,8 @@ use rustix::net::SendFlags;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
+use super::readiness::poll_io;
+
 /// Past this, a copy costs more than waiting saves.
 const MAX_LETTER_BYTES: usize = 8 * 1024;
 const MAX_SPARE_BUFFERS: usize = 128;
@@ -74,7 +76,8 @@ impl Sender {
         let posted = self.with_letter(|letter| letter.bytes.len());
         if self.has_returned() || posted.unwrap_or(0) + length > MAX_LETTER_BYTES {
             ready!(self.poll_send_now(cx, SendFlags::empty()))?;
-            return poll_io(cx, self.stream(), || Ok(rustix::io::writev(self.stream(), bufs)?));
+            let write = || rustix::io::writev(self.stream(), bufs);
+            return poll_io(cx, self.stream(), Interest::WRITABLE, write);
         }
         OUTBOX.with_borrow_mut(|outbox| {
             if posted.is_none() {
@@ -104,8 +107,8 @@ impl Sender {
         if self.has_returned() {
             let bytes = &mut *self.shared.returned.lock();
             while !bytes.is_empty() {
-                let send = || Ok(rustix::net::send(self.stream(), bytes, flags)?);
-                let written = ready!(poll_io(cx, self.stream(), send))?;
+                let send = || rustix::net::send(self.stream(), bytes, flags);
+                let written = ready!(poll_io(cx, self.stream(), Interest::WRITABLE, send))?;
                 bytes.drain(..written);
             }
             // An idle connection holds no buffer.
@@ -124,20 +127,6 @@ impl Sender {
             let letter = outbox.letters.get_mut(self.place);
             letter.filter(|letter| Arc::ptr_eq(&letter.to, &self.shared)).map(action)
         })
-    }
-}
-
-fn poll_io(
-    cx: &mut Context<'_>,
-    to: &TcpStream,
-    mut write: impl FnMut() -> io::Result<usize>,
-) -> Poll<io::Result<usize>> {
-    loop {
-        ready!(to.poll_write_ready(cx))?;
-        match to.try_io(Interest::WRITABLE, &mut write) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            written => return Poll::Ready(written),
-        }
     }
 }
 

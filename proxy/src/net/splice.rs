@@ -10,6 +10,8 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::readiness::poll_io;
+
 const PIPE_BYTES: usize = 1 << 20;
 const MAX_SPARE_PER_THREAD: usize = 4;
 /// Stays under the 64 MiB of pipes that Linux grants a user. Further transfers copy instead.
@@ -51,33 +53,18 @@ impl Pipe {
     /// Fills the empty pipe. Returns 0 at the end of the stream.
     pub fn poll_fill(&mut self, cx: &mut Context<'_>, from: &TcpStream) -> Poll<io::Result<usize>> {
         let ends = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
-        loop {
-            ready!(from.poll_read_ready(cx))?;
-            let fill =
-                || Ok(splice(from, None, &ends.write, None, PIPE_BYTES, SpliceFlags::NONBLOCK)?);
-            if let Some(count) = unless_blocked(from.try_io(Interest::READABLE, fill))? {
-                self.held = count;
-                return Poll::Ready(Ok(count));
-            }
-        }
+        let fill = || splice(from, None, &ends.write, None, PIPE_BYTES, SpliceFlags::NONBLOCK);
+        self.held = ready!(poll_io(cx, from, Interest::READABLE, fill))?;
+        Poll::Ready(Ok(self.held))
     }
 
     pub fn poll_drain(&mut self, cx: &mut Context<'_>, to: &TcpStream) -> Poll<io::Result<()>> {
         let ends = self.ends.as_ref().ok_or(io::ErrorKind::BrokenPipe)?;
         while self.held > 0 {
-            ready!(to.poll_write_ready(cx))?;
-            let drain =
-                || Ok(splice(&ends.read, None, to, None, self.held, SpliceFlags::NONBLOCK)?);
-            self.held -= unless_blocked(to.try_io(Interest::WRITABLE, drain))?.unwrap_or(0);
+            let drain = || splice(&ends.read, None, to, None, self.held, SpliceFlags::NONBLOCK);
+            self.held -= ready!(poll_io(cx, to, Interest::WRITABLE, drain))?;
         }
         Poll::Ready(Ok(()))
-    }
-}
-
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-        other => other.map(Some),
     }
 }
 
